@@ -1,0 +1,1 @@
+"""Tools for AI agents that are checked, approved and never run twice."""

@@ -1,0 +1,1 @@
+"""Agents and the strategies that carry out their generation methods."""

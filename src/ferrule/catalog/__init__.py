@@ -1,0 +1,1 @@
+"""What exists: Python objects turned into operations, and their documentation."""

@@ -1,0 +1,1 @@
+"""What happened: runs, their calls, and what waits for a person."""

@@ -1,0 +1,1 @@
+"""Reads the settings, wires the layers together, and holds the admin operations."""
