@@ -1,5 +1,6 @@
 """Clients for language models. A provider's SDK is imported when its first request is made."""
 
+from ferrule.models.client import CompletionClient, RetryConfig, get_llm_client
 from ferrule.models.contract import (
     ChatMessage,
     ContextOverflow,
@@ -18,6 +19,7 @@ from ferrule.models.reading import arguments_of, code_in, json_in, tool_calls_in
 
 __all__ = [
     "ChatMessage",
+    "CompletionClient",
     "ContextOverflow",
     "FakeLLMClient",
     "LLMClient",
@@ -26,6 +28,7 @@ __all__ = [
     "ModelRequest",
     "ModelUnavailable",
     "Price",
+    "RetryConfig",
     "ToolCall",
     "ToolSpec",
     "Usage",
@@ -33,6 +36,7 @@ __all__ = [
     "code_in",
     "cost_of",
     "estimate_tokens",
+    "get_llm_client",
     "json_in",
     "most_it_can_cost",
     "tool_calls_in",

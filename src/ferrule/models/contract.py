@@ -60,8 +60,8 @@ class ChatMessage:
     """`LLMResponse.assistant_message`, which the provider that wrote it gets back intact."""
     transient: bool = False
     """Sent in this request alone, so the cached prefix ends before it."""
-    wire: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
-    """Where clients keep that written form."""
+    wire: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """Where clients keep that written form. A copy made by `replace` starts without it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,141 @@
+"""What the two wire formats share. A request is joined from pieces of JSON that are each written once."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from ferrule.core.errors import GenerationError
+from ferrule.core.media import Media
+from ferrule.models.contract import ChatMessage, LLMResponse, ModelRequest, ToolCall
+from ferrule.models.failures import Failure
+from ferrule.models.reading import arguments_of
+
+Concessions: TypeAlias = frozenset[str]
+"""The ways in which a request departs from the usual form, because its server rejected that."""
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+_SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
+
+
+class Assembly(Protocol):
+    """Puts the events of a stream together into the document that a plain request would have got."""
+
+    def add(self, event: Any) -> str:
+        """Take an event in, and give the reply text that it holds."""
+
+    def document(self) -> Any:
+        """Raises `Failure` if the stream ended early."""
+
+
+class WireFormat(Protocol):
+    def streams(self, request: ModelRequest) -> bool: ...
+
+    def write(self, request: ModelRequest, concessions: Concessions) -> bytes: ...
+
+    def concessions_for(self, failure: Failure, request: ModelRequest) -> list[str]:
+        """Those that could meet the server's objection, likeliest first."""
+
+    def assembly(self) -> Assembly: ...
+
+    def read(self, document: Any, request: ModelRequest) -> LLMResponse: ...
+
+
+def encode(value: Any) -> bytes:
+    """Servers reject a lone surrogate even when it is escaped, so it becomes a question mark."""
+    return _ENCODER.encode(value).encode(errors="replace")
+
+
+def body(fields: Mapping[str, Any], **arrays: Sequence[bytes]) -> bytes:
+    """A JSON object of `fields`, and of those arrays of written items that are not empty."""
+    parts = [encode(fields)[:-1]]
+    for name, items in arrays.items():
+        if items:
+            parts += (b',"%b":[' % name.encode(), b",".join(items), b"]")
+    return b"".join([*parts, b"}"])
+
+
+def split_system(messages: Sequence[ChatMessage]) -> tuple[Sequence[ChatMessage], Sequence[ChatMessage]]:
+    """The opening system messages, and the rest. Few servers take a later one, so it goes as the user's."""
+    count = next((i for i, message in enumerate(messages) if message.role != "system"), len(messages))
+    return messages[:count], messages[count:]
+
+
+def sendable_arguments(call: ToolCall) -> dict[str, Any]:
+    """Servers parse the history's arguments, and would reject every later request for a malformed one."""
+    try:
+        arguments = arguments_of(call)
+        encode(arguments)
+    except (ValueError, RecursionError):
+        return {"malformed_arguments": call.arguments}
+    return arguments
+
+
+def identifier(text: str, longest: int = 64) -> str:
+    """A tool's name or a call's id, in the characters that every server takes."""
+    if len(text) <= longest and re.fullmatch(r"[\w-]+", text, re.ASCII):
+        return text
+    import hashlib
+
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+    return re.sub(r"[^\w-]", "_", text, flags=re.ASCII)[: longest - 9] + "_" + digest
+
+
+def tokens(counts: Any, name: str) -> int:
+    count = counts.get(name) if isinstance(counts, dict) else None
+    return max(int(count), 0) if isinstance(count, int | float) else 0
+
+
+def schema_concession(schema: dict[str, Any]) -> str:
+    """A server that rejects one schema may well take the next."""
+    return f"schema_in_prompt:{hash(encode(schema))}"
+
+
+def schema_instruction(schema: dict[str, Any]) -> str:
+    return f"Reply with one JSON value that fits this JSON Schema, and nothing else:\n{json.dumps(schema)}"
+
+
+def closed(schema: Any, *, all_required: bool) -> Any:
+    """The schema with extra keys forbidden, as strict modes demand.
+
+    Raises `ValueError` if that would change its meaning, as it would for a `dict[str, int]`.
+    """
+    if isinstance(schema, list):
+        return [closed(item, all_required=all_required) for item in schema]
+    if not isinstance(schema, dict) or not schema.keys() & {"type", "$ref", "enum", "const", *_SUBSCHEMAS}:
+        raise ValueError("it allows any value")
+    result = dict(schema)
+    for key in schema.keys() & set(_SUBSCHEMAS):
+        result[key] = closed(schema[key], all_required=all_required)
+    for key in schema.keys() & {"properties", "$defs"}:
+        result[key] = {name: closed(item, all_required=all_required) for name, item in schema[key].items()}
+    if "object" in schema.get("type", ()):
+        if "properties" not in schema or schema.get("additionalProperties", False) is not False:
+            raise ValueError("it allows any key")
+        if all_required and schema["properties"].keys() - set(schema.get("required", ())):
+            raise ValueError("it has optional keys")
+        result["additionalProperties"] = False
+    return result
+
+
+def text_of(media: Media) -> str | None:
+    """A text file's content, which any model can read. `None` for other media."""
+    textual = media.media_type.startswith("text/") or media.media_type.endswith(("json", "xml", "yaml"))
+    if media.kind != "file" or media.data is None or not textual:
+        return None
+    if media.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        wide = "utf-32" if media.data.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+        return media.data.decode(wide, errors="replace")
+    try:
+        return media.data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return media.data.decode("cp1252", errors="replace")
+
+
+def cannot_take(model: str, media: Media, takes: str) -> GenerationError:
+    return GenerationError(
+        f"{model} cannot take {media!r}. It takes {takes}; convert it, or use another model"
+    )
