@@ -1,0 +1,113 @@
+"""The `approvals` table: the one inbox of what waits for a person."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from dataclasses import astuple, replace
+
+from ferrule.journal.records import ApprovalRecord, ApprovalStatus, CallRecord, insert_sql
+from ferrule.store.database import Database, Row
+from ferrule.store.writer import Transaction
+
+_INSERT = insert_sql("approvals", ApprovalRecord) + " ON CONFLICT (id) DO NOTHING"
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def insert(tx: Transaction, approval: ApprovalRecord) -> None:
+    tx.execute(_INSERT, astuple(approval))
+
+
+def unknown_outcome(run: int, call: CallRecord, why: str, owner: str | None) -> ApprovalRecord:
+    assert call.attempt is not None, "a `once` call has an attempt from the moment its intent is recorded"
+    return ApprovalRecord(
+        id=call.attempt,
+        run=run,
+        call=call.id,
+        kind="unknown",
+        tool=call.name,
+        arguments=call.arguments,
+        rule=why,
+        attempt_owner=owner,
+        created_at=time.time(),
+    )
+
+
+def decide(
+    tx: Transaction,
+    id: str,
+    status: ApprovalStatus,
+    by: str,
+    *,
+    reason: str | None = None,
+    result: str | None = None,
+    error: str | None = None,
+) -> None:
+    tx.execute(
+        "UPDATE approvals SET status = ?, decided_by = ?, decided_at = ?, reason = ?, result = ?, error = ?"
+        " WHERE id = ?",
+        (status, by, time.time(), reason, result, error, id),
+    )
+
+
+def use(tx: Transaction, id: str, status: ApprovalStatus) -> bool:
+    """Spend a decision. False if it was spent before, or is no longer `status`."""
+    sql = "UPDATE approvals SET used_at = ? WHERE id = ? AND status = ? AND used_at IS NULL"
+    return tx.execute(sql, (time.time(), id, status)).rowcount == 1
+
+
+def end_attempt(tx: Transaction, id: str, note: str | None = None) -> None:
+    """The call that was cut off is now known to have stopped."""
+    sql = "UPDATE approvals SET attempt_owner = NULL, rule = rule || ? WHERE id = ?"
+    tx.execute(sql, (f"; {note}" if note else "", id))
+
+
+def withdraw(tx: Transaction, run: int, call: int | None = None) -> None:
+    """Take back requests for approval that no call waits on any more. Unknown outcomes stay."""
+    tx.execute(
+        "UPDATE approvals SET status = 'withdrawn', decided_at = :now WHERE run = :run"
+        " AND (:call IS NULL OR call = :call) AND kind = 'approval' AND +status = 'pending'",
+        {"run": run, "call": call, "now": time.time()},
+    )
+
+
+def delete(tx: Transaction, run: int) -> None:
+    tx.execute("DELETE FROM approvals WHERE run = ?", (run,))
+
+
+def locked(tx: Transaction, id: str) -> ApprovalRecord | None:
+    rows = tx.execute("SELECT * FROM approvals WHERE id = ?", (id,)).fetchall()
+    return _record(rows[0]) if rows else None
+
+
+def get(db: Database, id: str) -> ApprovalRecord | None:
+    rows = db.read("SELECT * FROM approvals WHERE id = :id", {"id": id})
+    return _record(rows[0]) if rows else None
+
+
+def of_run(db: Database, run: int) -> list[ApprovalRecord]:
+    rows = db.read("SELECT * FROM approvals WHERE run = :run ORDER BY created_at", {"run": run})
+    return [_record(row) for row in rows]
+
+
+def pending(db: Database, tenant: str, limit: int) -> list[ApprovalRecord]:
+    """Oldest first."""
+    rows = db.read(
+        "SELECT a.* FROM approvals a CROSS JOIN runs r WHERE r.key = a.run AND a.status = 'pending'"
+        " AND r.tenant = :tenant AND (a.expires_at IS NULL OR a.expires_at > :now)"
+        " ORDER BY a.created_at LIMIT :limit",
+        {"tenant": tenant, "now": time.time(), "limit": limit},
+    )
+    return [_record(row) for row in rows]
+
+
+def _record(row: Row) -> ApprovalRecord:
+    """Expiry needs no timer: an approval that was not used in time reads as expired."""
+    approval = ApprovalRecord(**row)
+    open_still = approval.status in ("pending", "approved") and approval.used_at is None
+    if open_still and approval.expires_at is not None and approval.expires_at <= time.time():
+        return replace(approval, status="expired")
+    return approval

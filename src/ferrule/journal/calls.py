@@ -1,0 +1,51 @@
+"""The `calls` table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from ferrule.journal.records import CallRecord, RunRecord, insert_sql
+from ferrule.store.database import Database
+from ferrule.store.writer import Transaction
+
+_COLUMNS = tuple(name for name in CallRecord.__slots__ if name != "run")
+_PUT = (
+    insert_sql("calls", CallRecord)
+    + " ON CONFLICT (run, id) DO UPDATE SET "
+    + ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS if name != "id")
+)
+_VALUES = attrgetter(*_COLUMNS)
+_PAGE = 2000
+
+
+def put(tx: Transaction, run: int, call: CallRecord) -> None:
+    tx.execute(_PUT, (run, *_VALUES(call)))
+
+
+def running(tx: Transaction, run: int) -> list[CallRecord]:
+    rows = tx.execute("SELECT * FROM calls WHERE run = ? AND status = 'running' ORDER BY id", (run,))
+    return [CallRecord(**row) for row in rows.fetchall()]
+
+
+def locked(tx: Transaction, run: int, id: int) -> CallRecord | None:
+    rows = tx.execute("SELECT * FROM calls WHERE run = ? AND id = ?", (run, id)).fetchall()
+    return CallRecord(**rows[0]) if rows else None
+
+
+def delete(tx: Transaction, run: int) -> None:
+    tx.execute("DELETE FROM calls WHERE run = ?", (run,))
+
+
+def of_run(db: Database, run: int, *, after: int = 0, limit: int = -1) -> list[CallRecord]:
+    """In the order they started."""
+    sql = "SELECT * FROM calls WHERE run = :run AND id > :after ORDER BY id LIMIT :limit"
+    return [CallRecord(**row) for row in db.read(sql, {"run": run, "after": after, "limit": limit})]
+
+
+def tool_calls(db: Database, run: RunRecord) -> Iterator[CallRecord]:
+    """The calls that policy applies to, a page at a time."""
+    after = 0
+    while page := of_run(db, run.key, after=after, limit=_PAGE):
+        yield from (call for call in page if call.kind in ("tool", "generation"))
+        after = page[-1].id

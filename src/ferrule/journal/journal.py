@@ -1,0 +1,160 @@
+"""The journal: who owns each run, and the changes to a run that span several tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from ferrule.core.errors import Conflict, RunOwned
+from ferrule.journal import approvals, blobs, budgets, calls, runs
+from ferrule.journal.owners import Owners, describe_owner
+from ferrule.journal.records import FINISHED, ApprovalRecord, CallRecord, RunRecord
+from ferrule.journal.values import Values
+from ferrule.store.database import Database
+from ferrule.store.home import prepare_home
+from ferrule.store.vault import Vault
+from ferrule.store.writer import Transaction
+
+
+class Journal:
+    def __init__(self, home: Path) -> None:
+        prepare_home(home)
+        self.home = home
+        self.db = Database(home / "ferrule.db")
+        self.vault = Vault(home)
+        self.owners = Owners(home)
+        self.stranded: set[int] = set()
+        """Runs that this process has stopped, but could not write down as stopped."""
+        self._read_blob = partial(blobs.get, self.db)
+
+    def values(self) -> Values:
+        return Values(self.vault, self._read_blob)
+
+    def close(self) -> None:
+        self.db.close()
+        self.owners.close()
+
+    async def claim(self, wanted: RunRecord, large: Mapping[str, bytes]) -> RunRecord:
+        """Create the run, or take over the one of that id. A finished run is returned as it is."""
+        me = self.owners.me
+
+        def claim(tx: Transaction) -> RunRecord:
+            run = runs.locked_named(tx, wanted)
+            if run is None:
+                key = runs.insert(tx, wanted)
+                blobs.put(tx, key, large)
+            else:
+                key = run.key
+                _check_same(run, wanted)
+                if run.status in FINISHED:
+                    return run
+                if run.owner and self.owners.alive(run.owner) and key not in self.stranded:
+                    raise RunOwned(f"run {run.id} is being carried out by {describe_owner(run.owner)}")
+                cut_off(tx, key, "the process ended while the call was running", None)
+                runs.take(tx, key, me, "running")
+                runs.update(tx, key, budget=wanted.budget or run.budget)
+            return runs.locked(tx, key) or wanted
+
+        wanted.owner = me
+        run = await self.db.write(claim)
+        self.stranded.discard(run.key)
+        return run
+
+    async def sweep(self) -> None:
+        """Write down what dead processes left, so that statuses are true and unknown outcomes show."""
+        for owner in {*runs.owners(self.db), *budgets.holders(self.db)}:
+            if not self.owners.alive(owner):
+                await self.db.write(partial(_bury, owner=owner))
+
+    async def cancel(self, key: int, error: str) -> list[tuple[RunRecord, list[CallRecord]]]:
+        """Stop a run and its children. Gives each with the calls that it had in flight."""
+
+        def cancel(tx: Transaction, run: RunRecord | None) -> list[tuple[RunRecord, list[CallRecord]]]:
+            if run is None:
+                return []
+            stopped = []
+            if run.status not in FINISHED:
+                in_flight = [call for call in calls.running(tx, run.key) if call.effect != "flow"]
+                cut_off(tx, run.key, "the run was cancelled while the call was running", run.owner)
+                approvals.withdraw(tx, run.key)
+                runs.take(tx, run.key, None, "cancelled")
+                runs.update(tx, run.key, error=error, joinable=None)
+                stopped.append((run, in_flight if run.owner else []))
+            return stopped + [entry for child in runs.children(tx, run.key) for entry in cancel(tx, child)]
+
+        await self.sweep()
+        return await self.db.announce(lambda tx: cancel(tx, runs.locked(tx, key)))
+
+    async def accept_late(
+        self, attempt: str, result: str | None, error: str | None, large: Mapping[str, bytes]
+    ) -> None:
+        """Take an outcome that arrived after its call was cut off as evidence, whoever owns the run."""
+
+        def accept(tx: Transaction) -> None:
+            if (doubt := approvals.locked(tx, attempt)) is None:
+                return
+            if doubt.status == "pending" or (doubt.status == "retry" and doubt.used_at is None):
+                blobs.put(tx, doubt.run, large)
+                approvals.end_attempt(tx, attempt)
+                settle(tx, doubt, "its late outcome", result=result, error=error)
+            else:
+                approvals.end_attempt(tx, attempt, f"it {'failed' if error else 'completed'} later")
+
+        await self.db.announce(accept)
+
+    async def prune(self, tenant: str, project: str | None, before: float) -> int:
+        """Remove finished runs, a few at a time so that other writers are not held up."""
+        count = last = 0
+        while keys := runs.prunable(self.db, tenant, project, before, last):
+            await self.db.write(partial(_remove, keys=keys))
+            count, last = count + len(keys), keys[-1]
+        return count
+
+
+def cut_off(tx: Transaction, run: int, why: str, owner: str | None) -> bool:
+    """Turn the run's running `once` calls into unknown outcomes. True if it had any."""
+    cut = [call for call in calls.running(tx, run) if call.effect == "once"]
+    for call in cut:
+        call.status = "unknown"
+        calls.put(tx, run, call)
+        approvals.insert(tx, approvals.unknown_outcome(run, call, why, owner))
+    return bool(cut)
+
+
+def settle(
+    tx: Transaction,
+    doubt: ApprovalRecord,
+    by: str,
+    *,
+    result: str | None = None,
+    error: str | None = None,
+    reason: str | None = None,
+) -> None:
+    """Record what came of a call that was cut off. If it was all there is to its run, that ends too."""
+    approvals.decide(tx, doubt.id, "failed" if error else "done", by, reason=reason, result=result, error=error)
+    call, run = calls.locked(tx, doubt.run, doubt.call), runs.locked(tx, doubt.run)
+    if call and run and call.parent is None and run.owner is None and run.status not in FINISHED:
+        call.status, call.result, call.error = "failed" if error else "completed", result, error
+        calls.put(tx, run.key, call)
+        runs.update(tx, run.key, status=call.status, result=result, error=error)
+
+
+def _check_same(run: RunRecord, wanted: RunRecord) -> None:
+    if run.name != wanted.name:
+        raise Conflict(f"run {run.id} is a run of {run.name}, not of {wanted.name}. Choose another id.")
+    if run.fingerprint != wanted.fingerprint:
+        raise Conflict(f"run {run.id} was started with other arguments. Repeat them, or choose another id.")
+
+
+def _bury(tx: Transaction, owner: str) -> None:
+    budgets.forfeit(tx, owner)
+    for run in runs.owned_by(tx, owner):
+        doubtful = cut_off(tx, run.key, "the process ended while the call was running", None)
+        runs.take(tx, run.key, None, "waiting" if doubtful or run.status == "waiting" else "interrupted")
+
+
+def _remove(tx: Transaction, keys: list[int]) -> None:
+    for key in keys:
+        for forget in (blobs.forget, approvals.delete, calls.delete, runs.delete):
+            forget(tx, key)

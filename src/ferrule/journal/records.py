@@ -1,0 +1,119 @@
+"""The journal's rows. Values in them are stored text, which `journal.values` writes and reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+RunStatus: TypeAlias = Literal[
+    "running", "waiting", "interrupted", "capped", "diverged", "completed", "failed", "cancelled"
+]
+RUN_STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
+FINISHED: tuple[RunStatus, ...] = ("completed", "failed", "cancelled")
+
+CallStatus: TypeAlias = Literal[
+    "waiting",  # for approval; not started
+    "skipped",  # its intent was recorded, and it is known not to have started
+    "running",
+    "unknown",  # a `once` call that was cut off
+    "completed",
+    "failed",
+    "cancelled",  # its caller stopped waiting for it, and went on
+]
+
+ApprovalStatus: TypeAlias = Literal[
+    "pending", "approved", "rejected", "expired", "withdrawn", "done", "retry", "failed"
+]
+
+
+@dataclass(slots=True, kw_only=True)
+class RunRecord:
+    key: int = 0
+    """The database's number for it; 0 until it is written. `id` is the name that users see."""
+    id: str
+    tenant: str
+    project: str
+    kind: Literal["run", "call", "admin"]
+    name: str
+    arguments: str
+    fingerprint: str
+    principal: str
+    nonce: str
+    """Random, for idempotency keys and the sandbox's seed."""
+    status: RunStatus = "running"
+    factory: str | None = None
+    """Where `resume` finds the code that builds its agent."""
+    result: str | None = None
+    error: str | None = None
+    owner: str | None = None
+    joinable: str | None = None
+    """Set while an outside caller has not had the result, so that its repeated call finds this run."""
+    budget: str | None = None
+    parent: int | None = None
+    epoch: int = 1
+    turns: int = 0
+    tokens: int = 0
+    cost: int = 0
+    created_at: float
+    updated_at: float
+
+
+@dataclass(slots=True, kw_only=True)
+class CallRecord:
+    """`id` and `finish` are ticks of the run's one counter, so they order every start and outcome."""
+
+    run: int = 0
+    id: int
+    parent: int | None
+    finish: int | None = None
+    identity: str
+    kind: str
+    name: str
+    effect: str
+    status: CallStatus
+    arguments: str
+    facts: str | None = None
+    """What else policy saw of the tool, for `policy test`."""
+    attempt: str | None = None
+    """Names the latest try of a `once` call. Its unknown outcome, if it comes to one, has this id."""
+    result: str | None = None
+    error: str | None = None
+    state: str | None = None
+    epoch: int = 1
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: int | None = None
+    started_at: float
+    finished_at: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ApprovalRecord:
+    """Something that waits for a person: a call to approve, or an unknown outcome to resolve."""
+
+    id: str
+    run: int
+    call: int
+    kind: Literal["approval", "unknown"]
+    tool: str
+    agent: str = ""
+    arguments: str
+    fingerprint: str = ""
+    rule: str
+    """Why it waits."""
+    status: ApprovalStatus = "pending"
+    decided_by: str | None = None
+    reason: str | None = None
+    result: str | None = None
+    error: str | None = None
+    attempt_owner: str | None = None
+    """The process in which the call that was cut off may still be running."""
+    created_at: float
+    expires_at: float | None = None
+    decided_at: float | None = None
+    used_at: float | None = None
+
+
+def insert_sql(table: str, record: type, *, without: str = "") -> str:
+    names = [name for name in record.__slots__ if name != without]  # type: ignore[attr-defined]
+    return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"

@@ -1,0 +1,138 @@
+"""The `runs` table."""
+
+from __future__ import annotations
+
+import time
+from operator import attrgetter
+from typing import Any
+
+from ferrule.core.errors import Conflict
+from ferrule.journal.records import RunRecord, RunStatus, insert_sql
+from ferrule.store.database import Database
+from ferrule.store.writer import Transaction
+
+_INSERT = insert_sql("runs", RunRecord, without="key")
+_VALUES = attrgetter(*(name for name in RunRecord.__slots__ if name != "key"))
+_NAMED = "SELECT * FROM runs WHERE id = :id AND tenant = :tenant AND project = :project"
+
+
+class Fenced(Conflict):
+    """The run was cancelled or taken over, so its old owner may write no more."""
+
+
+def insert(tx: Transaction, run: RunRecord) -> int:
+    return tx.execute(_INSERT, _VALUES(run)).lastrowid or 0
+
+
+def fence(tx: Transaction, run: RunRecord) -> None:
+    """Every write by an owner starts here, and fails if its epoch has passed."""
+    sql = "SELECT 1 FROM runs WHERE key = ? AND epoch = ? AND nonce = ?"
+    if not tx.execute(sql, (run.key, run.epoch, run.nonce)).fetchall():
+        raise Fenced(f"run {run.id} is no longer this process's to carry out")
+
+
+def take(tx: Transaction, key: int, owner: str | None, status: RunStatus) -> None:
+    """Start a new epoch, which fences the last owner."""
+    tx.execute(
+        "UPDATE runs SET epoch = epoch + 1, owner = :owner, status = :status, error = NULL,"
+        " updated_at = :now WHERE key = :key",
+        {"key": key, "owner": owner, "status": status, "now": time.time()},
+    )
+
+
+def update(tx: Transaction, key: int, **columns: Any) -> None:
+    assignments = ", ".join(f"{name} = :{name}" for name in columns)
+    row = columns | {"key": key, "now": time.time()}
+    tx.execute(f"UPDATE runs SET {assignments}, updated_at = :now WHERE key = :key", row)
+
+
+def add_turn(tx: Transaction, key: int, tokens: int, cost: int) -> None:
+    sql = "UPDATE runs SET turns = turns + 1, tokens = tokens + ?, cost = cost + ? WHERE key = ?"
+    tx.execute(sql, (tokens, cost, key))
+
+
+def locked(tx: Transaction, key: int) -> RunRecord | None:
+    rows = tx.execute("SELECT * FROM runs WHERE key = ?", (key,)).fetchall()
+    return RunRecord(**rows[0]) if rows else None
+
+
+def locked_named(tx: Transaction, run: RunRecord) -> RunRecord | None:
+    rows = tx.execute(_NAMED, {"id": run.id, "tenant": run.tenant, "project": run.project}).fetchall()
+    return RunRecord(**rows[0]) if rows else None
+
+
+def children(tx: Transaction, key: int) -> list[RunRecord]:
+    return [RunRecord(**row) for row in tx.execute("SELECT * FROM runs WHERE parent = ?", (key,)).fetchall()]
+
+
+def delete(tx: Transaction, key: int) -> None:
+    tx.execute("DELETE FROM runs WHERE key = ?", (key,))
+
+
+def get(db: Database, key: int) -> RunRecord | None:
+    rows = db.read("SELECT * FROM runs WHERE key = :key", {"key": key})
+    return RunRecord(**rows[0]) if rows else None
+
+
+def named(db: Database, tenant: str, project: str, id: str) -> RunRecord | None:
+    rows = db.read(_NAMED, {"id": id, "tenant": tenant, "project": project})
+    return RunRecord(**rows[0]) if rows else None
+
+
+def named_anywhere(db: Database, tenant: str, id: str) -> list[RunRecord]:
+    rows = db.read("SELECT * FROM runs INDEXED BY runs_by_id WHERE id = :id", {"id": id})
+    return [RunRecord(**row) for row in rows if row["tenant"] == tenant]
+
+
+def to_join(db: Database, joinable: str) -> list[RunRecord]:
+    rows = db.read("SELECT * FROM runs WHERE joinable = :joinable ORDER BY key", {"joinable": joinable})
+    return [RunRecord(**row) for row in rows]
+
+
+def owners(db: Database) -> list[str]:
+    return [row["owner"] for row in db.read("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL")]
+
+
+def owned_by(tx: Transaction, owner: str) -> list[RunRecord]:
+    return [RunRecord(**row) for row in tx.execute("SELECT * FROM runs WHERE owner = ?", (owner,)).fetchall()]
+
+
+def listing(
+    db: Database,
+    tenant: str,
+    project: str | None,
+    *,
+    status: RunStatus | None = None,
+    before: int | None = None,
+    limit: int = 50,
+) -> list[RunRecord]:
+    """Newest first. `before` is the key of the last run of the previous page."""
+    rare = status not in (None, "completed")
+    # Unary plus keeps the planner off the index of all the project's runs, where a better way exists.
+    where = ["+tenant = :tenant" if rare or project is None else "tenant = :tenant", "kind <> 'admin'"]
+    if project is not None:
+        where.append("project = :project")
+    if status:
+        where.append("status = :status" + (" AND status <> 'completed'" if rare else ""))
+    if before is not None:
+        where.append("key < :before")
+    rows = db.read(
+        f"SELECT * FROM runs WHERE {' AND '.join(where)} ORDER BY key DESC LIMIT :limit",
+        {"tenant": tenant, "project": project, "status": status, "before": before, "limit": limit},
+    )
+    return [RunRecord(**row) for row in rows]
+
+
+def prunable(db: Database, tenant: str, project: str | None, before: float, after_key: int) -> list[int]:
+    """The next finished runs that nothing still needs: no open question, and no unfinished parent."""
+    rows = db.read(
+        "SELECT key FROM runs r WHERE key > :after AND +tenant = :tenant"
+        " AND (:project IS NULL OR project = :project) AND updated_at < :before"
+        " AND +status IN ('completed', 'failed', 'cancelled')"
+        " AND NOT EXISTS (SELECT 1 FROM approvals a WHERE a.run = r.key AND +a.status = 'pending')"
+        " AND NOT EXISTS (SELECT 1 FROM runs p WHERE p.key = r.parent"
+        "   AND p.status NOT IN ('completed', 'failed', 'cancelled'))"
+        " ORDER BY key LIMIT 200",
+        {"tenant": tenant, "project": project, "before": before, "after": after_key},
+    )
+    return [row["key"] for row in rows]

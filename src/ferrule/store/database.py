@@ -1,0 +1,83 @@
+"""The SQLite database. Each table's owner brings its own SQL, with `:name` parameters."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ferrule.core.errors import Unavailable
+from ferrule.store.schema import upgrade
+from ferrule.store.signals import Signals
+from ferrule.store.writer import LOCK_TIMEOUT_S, Transaction, Writer
+
+T = TypeVar("T")
+Row = sqlite3.Row
+
+
+class _Connection(sqlite3.Connection):
+    """Unlike its base, it can be weakly referenced."""
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._local = threading.local()
+        self._readers: weakref.WeakSet[_Connection] = weakref.WeakSet()
+        try:
+            if not path.exists():
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+            upgrade(path)
+            self._writer = Writer(self._connect(timeout=0), path)
+        except (sqlite3.Error, OSError) as error:
+            raise Unavailable(f"cannot open the journal at {path}: {error}") from None
+        self.signals = Signals(self._count_signals)
+
+    def read(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[Row]:
+        """Committed rows. In WAL mode a reader waits for nobody, so this needs no await."""
+        connection = getattr(self._local, "connection", None)
+        try:
+            if connection is None:
+                connection = self._local.connection = self._connect(timeout=LOCK_TIMEOUT_S)
+                self._readers.add(connection)
+            return connection.execute(sql, parameters or {}).fetchall()
+        except sqlite3.Error as error:
+            raise Unavailable(f"cannot read the journal at {self.path}: {error}") from None
+
+    async def write(self, work: Callable[[Transaction], T], *, durable: bool = False) -> T:
+        """Commit all of `work` or none of it. `durable` also survives a power cut.
+
+        `work` may be tried more than once, on any thread, so it must only use the transaction.
+        """
+        return await self._writer.write(work, durable)
+
+    async def announce(self, work: Callable[[Transaction], T]) -> T:
+        """A durable write that wakes the waiters of every process."""
+
+        def signalled(tx: Transaction) -> T:
+            tx.execute("UPDATE signals SET count = count + 1")
+            return work(tx)
+
+        result = await self.write(signalled, durable=True)
+        self.signals.wake()
+        return result
+
+    def close(self) -> None:
+        self.signals.close()
+        for connection in list(self._readers):
+            connection.close()
+        self._writer.close()
+
+    def _count_signals(self) -> int:
+        return int(self.read("SELECT count FROM signals")[0][0])
+
+    def _connect(self, timeout: float) -> _Connection:
+        connection = sqlite3.connect(
+            self.path, timeout, isolation_level=None, check_same_thread=False, factory=_Connection
+        )
+        connection.row_factory = Row
+        return connection

@@ -1,0 +1,164 @@
+"""The process's one writing connection, with group commit.
+
+A write that needs no fsync and finds the connection free commits on its caller's thread: that takes
+less time than waking another thread would. Whatever could wait (an fsync, another process's lock, a
+checkpoint) goes to the writer thread, which commits all that has queued up in one transaction.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from ferrule.core.bridge import Latch, outlast
+from ferrule.core.errors import Unavailable
+
+T = TypeVar("T")
+Transaction: TypeAlias = sqlite3.Connection
+
+LOCK_TIMEOUT_S = 10.0
+MAX_GROUP = 256
+CHECKPOINT_EVERY = 500
+
+
+class JournalUnwritable(Unavailable):
+    """The disk is full, or another process keeps the database locked."""
+
+
+@dataclass(slots=True)
+class _Write:
+    work: Callable[[Transaction], Any]
+    durable: bool
+    done: Latch = field(default_factory=Latch)
+    result: Any = None
+    error: BaseException | None = None
+
+
+class Writer:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection = connection
+        self._path = path
+        self._in_use = threading.Lock()
+        self._queue: deque[_Write] = deque()
+        self._queued = threading.Event()
+        self._durable: bool | None = None
+        self._commits = 0
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="ferrule-writer", daemon=True)
+        self._thread.start()
+
+    async def write(self, work: Callable[[Transaction], T], durable: bool) -> T:
+        if self._closed:
+            raise JournalUnwritable("the journal is closed, as its runtime has been shut down")
+        quick = not durable and not self._queue and self._commits < CHECKPOINT_EVERY
+        if quick and self._in_use.acquire(blocking=False):
+            try:
+                if self._begin(durable=False):
+                    return self._commit([work])[0]  # type: ignore[no-any-return]
+            except sqlite3.Error as error:
+                raise self._unwritable(error) from None
+            finally:
+                self._in_use.release()
+        write = _Write(work, durable)
+        self._queue.append(write)
+        self._queued.set()
+        await outlast(write.done)
+        if write.error:
+            raise write.error
+        return write.result  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        self._closed = True
+        self._queued.set()
+        self._thread.join()
+        with self._in_use:
+            self._drain()
+            self._connection.close()
+
+    def _serve(self) -> None:
+        while not self._closed:
+            self._queued.wait()
+            self._queued.clear()
+            self._in_use.acquire()
+            self._drain(release=self._in_use.release)
+
+    def _drain(self, release: Callable[[], None] = lambda: None) -> None:
+        """The connection is let go before the last waiters wake, so that their next write finds it free."""
+        group: list[_Write] = []
+        while self._queue:
+            for write in group:
+                write.done.set()
+            group = [self._queue.popleft() for _ in range(min(len(self._queue), MAX_GROUP))]
+            self._commit_group(group)
+        release()
+        for write in group:
+            write.done.set()
+
+    def _commit_group(self, group: list[_Write]) -> None:
+        try:
+            self._begin_patiently(durable=any(write.durable for write in group))
+        except sqlite3.Error as error:
+            for write in group:
+                write.error = self._unwritable(error)
+            return
+        try:
+            for write, result in zip(group, self._commit([write.work for write in group]), strict=True):
+                write.result = result
+        except Exception as error:
+            if len(group) == 1:
+                group[0].error = self._unwritable(error) if isinstance(error, sqlite3.Error) else error
+                return
+            for write in group:  # one write's failure must not fail its neighbours
+                self._commit_group([write])
+
+    def _begin_patiently(self, durable: bool) -> None:
+        deadline = time.monotonic() + LOCK_TIMEOUT_S
+        pause = 0.0002
+        while not self._begin(durable):
+            if time.monotonic() > deadline:
+                raise sqlite3.OperationalError(f"another process kept it locked for {LOCK_TIMEOUT_S:g} s")
+            time.sleep(pause)
+            pause = min(pause * 2, 0.01)
+
+    def _begin(self, durable: bool) -> bool:
+        """False if another process is writing."""
+        try:
+            if self._durable is None:
+                self._connection.execute("PRAGMA wal_autocheckpoint = 0")
+                self._connection.execute("PRAGMA fullfsync = 1")
+            if self._commits >= CHECKPOINT_EVERY or (self._durable is None and self._log_is_long()):
+                self._commits = 0
+                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            if durable is not self._durable:
+                self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            self._connection.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            return False
+        return True
+
+    def _log_is_long(self) -> bool:
+        """Many short-lived processes would otherwise grow the log without any of them checkpointing."""
+        log = self._path.with_name(self._path.name + "-wal")
+        return log.exists() and log.stat().st_size > 16 << 20
+
+    def _commit(self, works: list[Callable[[Transaction], Any]]) -> list[Any]:
+        try:
+            results = [work(self._connection) for work in works]
+            self._connection.execute("COMMIT")
+        except BaseException:
+            self._connection.rollback()
+            raise
+        self._commits += len(works)
+        return results
+
+    def _unwritable(self, error: Exception) -> JournalUnwritable:
+        return JournalUnwritable(f"cannot write the journal at {self._path}: {error}")
