@@ -1,0 +1,163 @@
+"""The guest's main loop: take a cell, run it, say what it came to."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import contextlib
+import inspect
+import os
+import pprint
+import queue  # noqa: F401  Imported before the clock is replaced: threads time their waits by the real one.
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from collections.abc import Iterable
+from types import CodeType, FrameType, ModuleType
+from typing import Any, NoReturn
+
+from ferrule.core.codec import Json
+from ferrule.sandbox.guest import chance, clock, loop, source
+from ferrule.sandbox.guest.docs import doc
+from ferrule.sandbox.guest.errors import format_error, format_position
+from ferrule.sandbox.guest.handles import UNSTARTED
+from ferrule.sandbox.guest.link import LINK, CellEnded
+from ferrule.sandbox.guest.loop import LOOP
+from ferrule.sandbox.guest.output import Output, clip
+from ferrule.sandbox.guest.values import CODEC, FIELDS
+from ferrule.sandbox.wire import MAX_ERROR, OUT_OF_MEMORY
+
+
+def return_result(result: Any = None, **fields: Any) -> NoReturn:
+    """Finish with this result. Nothing after it runs."""
+    if fields and result is not None:
+        raise TypeError("return_result() takes one value, or its fields by keyword, but not both")
+    data = CODEC.encode(fields or result)
+    FIELDS.settle()
+    LINK.send(["returned", data])
+    LINK.ended = True
+    LINK.flush()
+    raise CellEnded
+
+
+def show(*values: Any) -> None:
+    """Look at an image, a sound, a video or a file."""
+    LINK.ask("show", args=[CODEC.encode(value) for value in values])
+
+
+def _display(value: Any) -> None:
+    if value is not None:
+        print(value if isinstance(value, str) else repr(value))
+
+
+class Session:
+    """Made once in the helper, so that each fork finds it ready."""
+
+    def __init__(self, channel: int) -> None:
+        LINK.descriptor = channel
+        self._module = ModuleType("__main__")
+        self._stdout, self._stderr = Output(), Output()
+        self._given: dict[str, Any] = {}
+        clock.install()
+        loop.install()
+        signal.signal(signal.SIGUSR1, self._interrupted)
+        # The jail refuses every change of mode or time, which would fail `shutil.copy` after its work.
+        vars(shutil).update(dict.fromkeys(["copymode", "copystat"], lambda *args, **kwargs: None))
+        vars(builtins).update(
+            {
+                source.RETURN: return_result,
+                source.DISPLAY: _display,
+                source.AWAITABLE: loop.awaitable,
+                source.CHECK: LINK.check_running,
+                source.CLASS: chance.repeatable,
+            },
+            asyncio=asyncio,
+            doc=doc,
+            pprint=pprint.pp,
+            show=show,
+            return_result=return_result,
+            help=lambda *objects: print(doc(*objects)),
+            exit=sys.exit,
+            quit=sys.exit,
+        )
+        # The compiler builds its syntax tree classes on first use.
+        source.compile_cell("await x", 0)
+
+    def serve(self, seed: str, temp: str, max_stdout: int, max_stderr: int) -> NoReturn:
+        sys.modules["__main__"] = self._module
+        tempfile.tempdir = temp
+        self._stdout.limit, self._stderr.limit = max_stdout, max_stderr
+        chance.install()
+        chance.seed(seed)
+        asyncio._set_running_loop(LOOP)
+        LINK.send(["ready", os.getpid(), temp])
+        try:
+            while True:
+                LINK.flush()
+                error = self._run(*LINK.next_cell())
+                LINK.send(["done", self._stdout.take(), self._stderr.take(), error])
+        except MemoryError as error:
+            vars(self._module).clear()
+            self._die(traceback.walk_tb(error.__traceback__), OUT_OF_MEMORY)
+
+    def _run(self, code: str, names: dict[str, Json], now: float) -> str | None:
+        sys.stdout, sys.stderr = self._stdout, self._stderr
+        clock.CLOCK.advance(now)
+        self._define(names)
+        try:
+            failure = LOOP.run_until_complete(self._evaluate(source.compile_cell(code, LINK.cell)))
+        except BaseException as error:
+            failure = error
+        if isinstance(failure, MemoryError):
+            raise failure
+        returned = LINK.ended
+        if not returned:
+            try:
+                FIELDS.settle()
+            except Exception as error:
+                failure = failure or error
+        LINK.ended = True
+        self._clear_up(quietly=returned or failure is not None)
+        if returned or failure is None or (isinstance(failure, SystemExit) and not failure.code):
+            return None
+        return clip(format_error(failure), MAX_ERROR).encode(errors="replace").decode()
+
+    async def _evaluate(self, code: CodeType) -> BaseException | None:
+        try:
+            result = eval(code, vars(self._module))
+            if code.co_flags & inspect.CO_COROUTINE:
+                await result
+        except BaseException as error:
+            return error
+        return None
+
+    def _define(self, names: dict[str, Json]) -> None:
+        variables = vars(self._module)
+        for name, data in names.items():
+            if name not in variables or (name in self._given and variables[name] is self._given[name]):
+                # A module of the project cannot be imported here, and only matters if the code uses it.
+                with contextlib.suppress(Exception):
+                    variables[name] = self._given[name] = CODEC.decode(data)
+
+    def _clear_up(self, quietly: bool) -> None:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            if (left := LOOP.unwind()) and not quietly:
+                self._stderr.write(f"{left} unfinished task(s) were cancelled at the end of the cell.\n")
+        if UNSTARTED:
+            for name, count in Counter(call.method.name for call in UNSTARTED).items():
+                times = f" {count} times" if count > 1 else ""
+                self._stderr.write(f"{name}() was called{times} but never awaited, so it did not run.\n")
+            UNSTARTED.clear()
+
+    def _interrupted(self, number: int, frame: FrameType | None) -> None:
+        self._die(reversed(list(traceback.walk_stack(frame))), 1)
+
+    def _die(self, frames: Iterable[tuple[FrameType, int]], status: int) -> NoReturn:
+        try:
+            LINK.send(["dying", self._stdout.take(), self._stderr.take(), format_position(frames)])
+            LINK.flush()
+        finally:
+            os._exit(status)
