@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections import defaultdict
 
 from ferrule.core.codec import Codec, type_key
 from ferrule.sandbox import Answer, Raised
@@ -24,7 +25,7 @@ class WireCodec(Codec):
 CODEC = WireCodec()
 
 
-def wire(kind, **parts):
+def wire(kind, /, **parts):
     return Wire({"$": kind, **parts})
 
 
@@ -54,6 +55,17 @@ class SmallHost:
     @property
     def calls(self):
         return [(each.name, *each.args) for each in self.requests if each.action == "call"]
+
+    def add_doors(self):
+        """Adds the tool `wait(name)`, which returns its argument once the test sets `doors[name]`."""
+        doors = defaultdict(asyncio.Event)
+
+        async def wait(name):
+            await doors[name].wait()
+            return name
+
+        self.tools["wait"] = wait
+        return doors
 
     async def answer(self, request):
         self.requests.append(request)

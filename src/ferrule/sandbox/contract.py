@@ -11,7 +11,8 @@ handle    `{"$": "handle", "ref": "self", "type": "Support", "methods": {"order"
 secret    `{"$": "secret", "ref": "3"}`: prints as a mask, and goes back as it came.
 function  `{"$": "function", "ref": "module", "name": "tax", "mode": "sync"}`: one method of a handle.
 import    `{"$": "import", "module": "decimal", "name": "Decimal"}`: imported inside the sandbox; with
-          no `name`, the module itself.
+          no `name`, the module itself. For one that is not installed, `"file"` is the `__file__` of its
+          top-level package, which `read` must grant.
 type      `{"$": "type", "type": KEY, "kind": ...}`, a class for the code to use. By `kind`: `record`
           has `fields` (names in order) and `defaults`; `enum` has `members`; `dict` is a TypedDict;
           `error` has `bases`, as in `Raised`. It goes back as `{"$": "type", "type": KEY}`.

@@ -23,11 +23,18 @@ MAX_MESSAGE = 32 * 1024 * 1024
 # One level of a value takes at most three of JSON.
 MAX_NESTING = 3 * MAX_DEPTH + 10
 MAX_OUTSTANDING = 10_000
-MAX_OUTSTANDING_BYTES = 256 * 1024 * 1024
+MAX_OUTSTANDING_BYTES = 128 * 1024 * 1024
+MAX_UNREAD_BYTES = 256 * 1024 * 1024
 MAX_ERROR = 8_000
 MAX_NAME = 1_000
 OUT_OF_MEMORY = 86
 """The exit status of a guest that reached its memory limit."""
+OUT_OF_TIME = 256
+"""Stands for the exit status of a guest that the helper killed for the processor time it used."""
+NEW_CELL, LAST_WORDS = b"+", b"?"
+"""What the host may tell the helper about a guest."""
+RENEWAL_S = 0.5
+"""`NEW_CELL` is left out if one was sent this recently, so that quick cells do not wake the helper."""
 
 
 def frame(message: Json) -> bytes:

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from ferrule.core.codec import Json
 from ferrule.sandbox.contract import Answer, Host, Request, SandboxSpec
 from ferrule.sandbox.cpython.budget import Budget
-from ferrule.sandbox.cpython.messages import Breach, Inbox, request_from
+from ferrule.sandbox.cpython.messages import Breach, Inbox, printable, request_from
 from ferrule.sandbox.cpython.process import GuestProcess
-from ferrule.sandbox.wire import MAX_ERROR, MAX_OUTSTANDING, MAX_OUTSTANDING_BYTES, frame
+from ferrule.sandbox.wire import MAX_ERROR, MAX_OUTSTANDING, MAX_OUTSTANDING_BYTES, MAX_UNREAD_BYTES, frame
 
 LAST_WORDS_S = 0.25
+SPARE_NOTICES = 100
+"""Beyond the one `idle` and one `cancel` that each request can lead to."""
 
 
 @dataclass(slots=True)
@@ -22,6 +24,7 @@ class _Outstanding:
     sleep: bool
     size: int
     wanted: bool = True
+    started: bool = False
 
 
 class Exchange:
@@ -47,6 +50,7 @@ class Exchange:
         self._budget = Budget(spec.timeout_s, self._time_out)
         self._outstanding: dict[int, _Outstanding] = {}
         self._calls = self._bytes = self._unstarted = self._answered = 0
+        self._notices_left = SPARE_NOTICES
         self._idle = self._ended = False
 
     @property
@@ -59,6 +63,7 @@ class Exchange:
     def begin(self, order: bytes) -> None:
         self._loop.add_reader(self._descriptor, self._read)
         self._budget.count(True)
+        self._guest.renew_time()
         self._send(order)
 
     def abandon(self) -> None:
@@ -118,8 +123,9 @@ class Exchange:
     def _take(self, message: list[Json], size: int) -> None:
         kind, *parts = message
         if kind in ("done", "dying"):
-            self.stdout, self.stderr = parts[0][: self._spec.max_stdout], parts[1][: self._spec.max_stderr]
-            self.error = parts[2] and parts[2][:MAX_ERROR]
+            self.stdout = printable(parts[0], self._spec.max_stdout)
+            self.stderr = printable(parts[1], self._spec.max_stderr)
+            self.error = parts[2] and printable(parts[2], MAX_ERROR)
             if kind == "done":
                 self._end()
             elif not self.stopping:
@@ -128,10 +134,8 @@ class Exchange:
                 self.stop()
         elif self.stopping:
             return
-        elif kind == "idle":
-            self._idle = parts[0] == self._answered
-        elif kind == "cancel":
-            self._cancel_sleep(parts[0])
+        elif kind in ("idle", "cancel"):
+            self._notice(kind, parts[0])
         elif self.returned:
             raise Breach("a message after the result")
         elif kind == "request":
@@ -141,15 +145,29 @@ class Exchange:
         else:
             raise Breach("a message out of turn")
 
+    def _notice(self, kind: str, number: int) -> None:
+        self._notices_left -= 1
+        if self._notices_left < 0:
+            raise Breach("a flood of messages that ask for nothing")
+        if kind == "idle":
+            self._idle = number == self._answered
+        else:
+            self._cancel_sleep(number)
+
     def _start(self, number: int, request: Request, size: int) -> None:
         if number in self._outstanding:
             raise Breach("two requests of one number")
         # A cancelled sleep stays here a moment longer than the guest counts it.
         if self._calls >= MAX_OUTSTANDING or len(self._outstanding) >= 2 * MAX_OUTSTANDING:
             raise Breach(f"more than {MAX_OUTSTANDING:,} requests at once")
-        if self._bytes + size + len(self._unsent) > MAX_OUTSTANDING_BYTES:
-            raise Breach(f"more than {MAX_OUTSTANDING_BYTES:,} bytes of requests and answers at once")
-        task = self._loop.create_task(self._answer(number, request), context=self._context.copy())
+        if self._bytes + size > MAX_OUTSTANDING_BYTES:
+            raise Breach(f"more than {MAX_OUTSTANDING_BYTES:,} bytes of requests at once")
+        if len(self._unsent) > MAX_UNREAD_BYTES:
+            raise Breach(f"more than {MAX_UNREAD_BYTES:,} bytes of answers left unread")
+        # Not `create_task`: an application's eager task factory would start it before it is counted.
+        task = asyncio.Task(self._answer(number, request), loop=self._loop, context=self._context.copy())
+        task.add_done_callback(lambda _: self._release(number))
+        self._notices_left += 2
         self._outstanding[number] = outstanding = _Outstanding(task, request.action == "sleep", size)
         self._calls += not outstanding.sleep
         self._bytes += size
@@ -165,6 +183,7 @@ class Exchange:
 
     async def _answer(self, number: int, request: Request) -> None:
         outstanding = self._outstanding[number]
+        outstanding.started = True
         self._unstarted -= 1
         try:
             answer = await self._host.answer(request)
@@ -177,12 +196,16 @@ class Exchange:
             elif outstanding.wanted:
                 self.stop("The sandbox was closed.")
         finally:
-            del self._outstanding[number]
             self._calls -= not outstanding.sleep
             self._bytes -= outstanding.size
             self._count_time()
-            if self._ended and not self._outstanding:
-                self.over.set()
+
+    def _release(self, number: int) -> None:
+        # A loop that is shutting down cancels tasks before their first step.
+        if not self._outstanding.pop(number).started:
+            self.stop("The sandbox was closed.")
+        if self._ended and not self._outstanding:
+            self.over.set()
 
     def _deliver(self, number: int, request: Request, answer: Answer) -> None:
         if answer.now is not None:

@@ -1,8 +1,11 @@
 """The helper interpreter: it holds nothing of the host's, and forks, kills and reaps the guests.
 
 For each sandbox the host passes two sockets. The channel goes to the guest. The lifeline stays here and
-brings an order, then perhaps a byte that asks for the guest's last words. When it closes, the guest is
-killed; once the guest is reaped, its exit status goes back.
+brings an order, then single bytes (`NEW_CELL`, `LAST_WORDS`). When it closes, the guest is killed; once
+the guest is reaped, its exit status goes back.
+
+The host times each cell, but takes the guest's word that it is waiting. So the helper also limits the
+processor time from one cell's start to the next, which stops a thread that was left spinning.
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from time import clock_gettime, monotonic  # Bound before the session replaces the clock.
 from typing import Any, NoReturn
 
 from ferrule.core.errors import ConfigError
@@ -27,12 +31,12 @@ from ferrule.sandbox.guest.session import Session
 from ferrule.sandbox.jail.confinement import Confinement, die_with, set_limits
 from ferrule.sandbox.jail.description import Jail
 from ferrule.sandbox.jail.temp import remove_temp
-from ferrule.sandbox.wire import HEADER, frame
+from ferrule.sandbox.wire import HEADER, LAST_WORDS, NEW_CELL, OUT_OF_TIME, RENEWAL_S, frame
 
 FILE_MB = 1024
 OPEN_FILES = 256
 _CONTROL, _CHANNEL = 0, 3
-_MAX_DESCRIPTOR = 2**31 - 1 if sys.platform == "linux" else 10_240
+_PATROL_S = 1.0
 
 
 @dataclass(slots=True)
@@ -40,7 +44,17 @@ class _Guest:
     pid: int
     lifeline: int
     temp: str
+    allowance_s: float
+    used_before_s: float = 0.0
+    overran: bool = False
     killed: bool = False
+
+    def used_s(self) -> float:
+        """Linux gives each process a clock whose id is made from its own."""
+        try:
+            return clock_gettime(~self.pid << 3 | 2) if sys.platform == "linux" else 0.0
+        except OSError:
+            return 0.0
 
 
 class Helper:
@@ -49,6 +63,9 @@ class Helper:
         self._control = socket.socket(fileno=os.dup(_CONTROL))
         self._null = os.open(os.devnull, os.O_RDWR)
         self._guests: dict[int, _Guest] = {}
+        self._next_patrol = 0.0
+        # Where Python lacks close_range, a guest closes its inherited descriptors one by one up to here.
+        self._highest_descriptor = 32
         self._session = Session(_CHANNEL)
         self._signals, wake = os.pipe()
         os.set_blocking(wake, False)
@@ -70,7 +87,7 @@ class Helper:
         os._exit(0)
 
     def _step(self) -> bool:
-        ready = [key for key, _ in self._selector.select()]
+        ready = [key for key, _ in self._selector.select(_PATROL_S if self._guests else None)]
         # Lifelines come first, because reaping closes them and their numbers are used again.
         for key in ready:
             if key.data:
@@ -85,12 +102,25 @@ class Helper:
                 if not alive:
                     return False
                 self._open(sockets)
+        if monotonic() >= self._next_patrol:
+            self._patrol()
         return True
+
+    def _patrol(self) -> None:
+        self._next_patrol = monotonic() + _PATROL_S
+        for guest in self._guests.values():
+            if guest.used_s() - guest.used_before_s > guest.allowance_s:
+                guest.overran = True
+                os.kill(guest.pid, signal.SIGKILL)
 
     def _heed(self, guest: _Guest) -> None:
         with contextlib.suppress(OSError):
-            if os.read(guest.lifeline, 64):
-                return os.kill(guest.pid, signal.SIGUSR1)
+            if told := os.read(guest.lifeline, 64):
+                if NEW_CELL in told:
+                    guest.used_before_s = guest.used_s()
+                if LAST_WORDS in told:
+                    os.kill(guest.pid, signal.SIGUSR1)
+                return
         os.kill(guest.pid, signal.SIGKILL)
         guest.killed = True
         self._selector.unregister(guest.lifeline)
@@ -104,8 +134,9 @@ class Helper:
             remove_temp(guest.temp)
             if not guest.killed:
                 self._selector.unregister(guest.lifeline)
+            code = OUT_OF_TIME if guest.overran else os.waitstatus_to_exitcode(status)
             with contextlib.suppress(OSError):
-                os.write(guest.lifeline, b"%d" % os.waitstatus_to_exitcode(status))
+                os.write(guest.lifeline, b"%d" % code)
             os.close(guest.lifeline)
 
     def _open(self, sockets: list[int]) -> None:
@@ -124,6 +155,7 @@ class Helper:
         describe = _jail if order["read"] or order["write"] else _jail_without_grants
         jail = describe(tuple(order["read"]), tuple(order["write"]), order["home"], order["memory_mb"])
         temp = _make_temp(order["temp"], order["seed"])
+        self._highest_descriptor = max(self._highest_descriptor, channel, lifeline)
         confinement = None
         try:
             if order["confine"]:
@@ -137,7 +169,7 @@ class Helper:
         finally:
             if confinement:
                 confinement.close()
-        self._guests[pid] = _Guest(pid, lifeline, temp)
+        self._guests[pid] = _Guest(pid, lifeline, temp, order["timeout_s"] + 2 * RENEWAL_S)
         self._selector.register(lifeline, selectors.EVENT_READ, self._guests[pid])
 
     def _become_guest(
@@ -155,7 +187,7 @@ class Helper:
                     confinement.enter()
                 else:
                     set_limits(jail)
-                os.closerange(_CHANNEL + 1, _MAX_DESCRIPTOR)
+                os.closerange(_CHANNEL + 1, self._highest_descriptor + 1)
             except Exception as error:
                 os.write(channel, frame(["refused", False, str(error)]))
             else:

@@ -8,7 +8,7 @@ from types import NoneType
 
 from ferrule.core.codec import Json
 from ferrule.sandbox.contract import Request
-from ferrule.sandbox.wire import HEADER, MAX_MESSAGE, MAX_NAME, MAX_NESTING
+from ferrule.sandbox.wire import HEADER, MAX_MESSAGE, MAX_NAME, MAX_NESTING, MAX_OUTSTANDING_BYTES
 
 _SHAPES: dict[str, list[tuple[type, ...]]] = {
     "ready": [(int,), (str,)],
@@ -26,6 +26,7 @@ _CHANGES = """append extend insert remove pop clear reverse update setdefault po
     difference_update intersection_update symmetric_difference_update
     __setitem__ __delitem__ __setattr__ __replace__"""
 _METHODS = frozenset(_CHANGES.split())
+_CONTAINER_BYTES = 64
 
 
 class Breach(Exception):
@@ -40,7 +41,7 @@ class Inbox:
         self._data += data
 
     def take(self) -> tuple[list[Json], int] | None:
-        """The next whole message, of a known shape, and its size."""
+        """The next whole message, of a known shape, and about how much memory it takes."""
         if len(self._data) < HEADER:
             return None
         size = int.from_bytes(self._data[:HEADER])
@@ -50,7 +51,15 @@ class Inbox:
             return None
         body = self._data[HEADER : HEADER + size]
         del self._data[: HEADER + size]
-        return _parse(body), size
+        brackets = body.count(b"[") + body.count(b"{")
+        size += brackets * _CONTAINER_BYTES
+        if size > MAX_OUTSTANDING_BYTES:
+            raise Breach("a message of too many lists and dicts")
+        message = _parse(body)
+        # Each level takes a bracket, so a message with few of them needs no closer look.
+        if brackets > MAX_NESTING:
+            _check_nesting(message)
+        return message, size
 
 
 def request_from(parts: list[Json]) -> Request:
@@ -59,18 +68,21 @@ def request_from(parts: list[Json]) -> Request:
         raise Breach("a request of an unknown form")
     if len(ref) > MAX_NAME or len(name) > MAX_NAME or name.startswith("_"):
         raise Breach("a request for a name that cannot exist")
-    if method not in _METHODS if action == "change" else method or path:
+    if (method not in _METHODS) if action == "change" else (method or path):
         raise Breach("a change of an unknown form")
     if action == "sleep" and not (type(args[0]) in (int, float) and 0 <= args[0] < 1e18):
         raise Breach("a sleep that is not a number of seconds")
     return Request(action, ref, name, args, kwargs, path, method)
 
 
+def printable(text: str, limit: int) -> str:
+    """A lone surrogate would break whoever writes this text out next."""
+    return text[:limit] if text.isascii() else text[:limit].encode(errors="replace").decode()
+
+
 def _parse(body: bytearray) -> list[Json]:
     try:
         text = body.decode("ascii")
-        # Each level takes a bracket, so a message with few of them needs no closer look.
-        deep = text.count("[") + text.count("{") > MAX_NESTING
         message, end = _DECODER.raw_decode(text)
     except (ValueError, RecursionError):
         raise Breach("a message that is not JSON, or is nested too deeply") from None
@@ -82,8 +94,6 @@ def _parse(body: bytearray) -> list[Json]:
     for part, kinds in zip(message[1:], shape, strict=True):
         if type(part) not in kinds:
             raise Breach("a message of an unknown form")
-    if deep:
-        _check_nesting(message)
     return message
 
 

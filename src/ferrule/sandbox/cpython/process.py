@@ -11,13 +11,14 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 
 from ferrule.core.errors import ConfigError, Unavailable
 from ferrule.sandbox.contract import SandboxSpec
 from ferrule.sandbox.cpython.messages import Inbox
 from ferrule.sandbox.jail.description import python_command
 from ferrule.sandbox.jail.temp import remove_temp
-from ferrule.sandbox.wire import frame
+from ferrule.sandbox.wire import LAST_WORDS, NEW_CELL, RENEWAL_S, frame
 
 START_S = 60.0
 
@@ -103,6 +104,7 @@ class GuestProcess:
         self.pid = 0
         self._lifeline = lifeline
         self._temp = ""
+        self._renewed = time.monotonic()
         self._status: int | None = None
         self._reaping = asyncio.Lock()
 
@@ -147,9 +149,15 @@ class GuestProcess:
             on_failure.pop_all()
             return guest
 
+    def renew_time(self) -> None:
+        if (now := time.monotonic()) > self._renewed + RENEWAL_S:
+            self._renewed = now
+            with contextlib.suppress(OSError):
+                self._lifeline.send(NEW_CELL)
+
     def ask_last_words(self) -> None:
         with contextlib.suppress(OSError):
-            self._lifeline.send(b"?")
+            self._lifeline.send(LAST_WORDS)
 
     def kill(self) -> None:
         with contextlib.suppress(OSError):
@@ -189,7 +197,8 @@ def _order_for(spec: SandboxSpec) -> bytes:
             "folder": os.getcwd() if spec.read or spec.write or not spec.confine else None,
             "temp": tempfile.gettempdir(),
             "seed": hex(spec.seed),
-            "memory_mb": spec.memory_mb,
+            "timeout_s": min(spec.timeout_s, sys.float_info.max),
+            "memory_mb": int(spec.memory_mb),
             "max_stdout": spec.max_stdout,
             "max_stderr": spec.max_stderr,
         }

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import os
 import random
+import uuid
 import weakref
 from typing import Any
 
@@ -19,6 +20,8 @@ _seed_generator = random.Random.seed
 def install() -> None:
     vars(os).update(urandom=_urandom, getrandom=lambda size, flags=0: _urandom(size))
     vars(random)["_urandom"] = _urandom
+    # `uuid1` would ask the system for its clock and its network address.
+    vars(uuid).update(_generate_time_safe=None, _node=1 << 40)
     random.Random.seed = _seed_or_draw  # type: ignore[method-assign]
     random.seed = vars(random)["_inst"].seed
 

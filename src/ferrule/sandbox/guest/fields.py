@@ -21,6 +21,7 @@ _CONTAINERS = (list, dict, set, deque, tuple, Record)
 # These mean the same whatever else the container holds by now.
 _BLIND = frozenset({"append", "extend", "add", "update", "discard", "clear", "__setattr__"})
 _MISSING = object()
+_LARGE = 100
 
 
 class Fields:
@@ -31,12 +32,12 @@ class Fields:
         self._latest: dict[tuple[str, str], Field] = {}
 
     def get(self, ref: str, name: str) -> Any:
-        self.settle()
-        return self.fetch(ref, name)
-
-    def fetch(self, ref: str, name: str) -> Any:
-        data = LINK.ask("get", ref, name)
         field = self._latest.get((ref, name))
+        # Otherwise a loop of `self.rows.append(row)` would fetch all the rows again for each one.
+        if field and field.changed_at == LINK.activity and len(field.root.shadow) > _LARGE:
+            return field.value
+        self.settle()
+        data = LINK.ask("get", ref, name)
         # While the host's value is the same, so is the object, as it would be in plain Python.
         if field and (data == field.data or data == self._encode_quietly(field.value)):
             field.data, field.seen = data, LINK.calls_answered
@@ -93,7 +94,9 @@ class Field:
         self.seen = LINK.calls_answered
         self.released = False
         self.nodes: dict[int, Node] = {}
+        self.changed_at = -1
         self.adopt(value, None, None)
+        self.root = self.nodes[id(value)]
 
     @property
     def current(self) -> bool:
@@ -166,7 +169,7 @@ class Node:
         except BaseException:
             _refill(self.contents, self.shadow)
             raise
-        field.data = _MISSING
+        field.data, field.changed_at = _MISSING, LINK.activity
         if not field.fields.is_latest(field):
             LINK.calls_answered += 1
         if method == "append":
@@ -203,7 +206,7 @@ class Node:
         for node in lineage:
             path.append(node._key_in(there) if _is_sequence(node.parent) else node.key)
             there = _at(_contents(there), path[-1])
-        if there is _MISSING or not (blind or _contents(there) == self.shadow):
+        if there is _MISSING or not (blind or _snapshot(there, {}) == _snapshot(self.value, field.nodes)):
             raise RuntimeError(f"{field.name} has changed since this value was read from it; read it again")
         return path
 
@@ -211,13 +214,24 @@ class Node:
         assert self.parent
         if not isinstance(there, list | tuple | deque):
             return _MISSING
-        if _contents(_at(there, self.key)) in (self.shadow, self.contents):
+        known = _snapshot(self.value, self.field.nodes)
+        if _snapshot(_at(there, self.key), {}) == known:
             return self.key
-        equal = [index for index, item in enumerate(there) if _contents(item) == self.shadow]
+        equal = [index for index, item in enumerate(there) if _snapshot(item, {}) == known]
         if len(equal) == 1:
             return equal[0]
         # With nothing like it and the same length, the host changed this very item.
         return self.key if not equal and len(there) == len(self.parent.contents) else _MISSING
+
+
+def _snapshot(value: Any, nodes: dict[int, Node]) -> Any:
+    """For comparing: `value` at every depth, without the changes that its `nodes` have yet to send."""
+    if not isinstance(value, _CONTAINERS):
+        return value
+    contents = nodes[id(value)].shadow if id(value) in nodes else _contents(value)
+    if isinstance(contents, set):
+        return contents
+    return {key: _snapshot(item, nodes) for key, item in _children(contents)}
 
 
 def _is_sequence(node: Node | None) -> bool:

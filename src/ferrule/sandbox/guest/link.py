@@ -33,6 +33,8 @@ class Link:
         self.ended = True
         self.calls_answered = 0
         """While this stands still, no call can have changed a field on the host."""
+        self.activity = 0
+        """While this stands still, nothing has been asked of the host or heard from it."""
         self._thread = threading.get_ident()
         self._numbers = itertools.count()
         self._unread = bytearray()
@@ -55,6 +57,7 @@ class Link:
         self._queued.clear()
         self._read_count = 0
         self.calls_answered += 1
+        self.activity += 1
         self.cell += 1
         self.ended = False
         _CELL.set(self.cell)
@@ -94,6 +97,7 @@ class Link:
         _, number, value, error, now = self._queued.popleft() if self._queued else self._await_answer()
         # Whether a cancelled sleep is still answered is a race, so its answer must change nothing.
         if receiver := self._receivers.pop(number, None):
+            self.activity += 1
             CLOCK.advance(now)
             receiver(value, error and host_error(*error))
 
@@ -123,6 +127,7 @@ class Link:
         if len(self._receivers) >= MAX_OUTSTANDING:
             raise RuntimeError(f"at most {MAX_OUTSTANDING:,} calls and timers can wait at once; use batches")
         number = next(self._numbers)
+        self.activity += 1
         self.send(["request", number, action, ref, name, args, kwargs or {}, path, method])
         return number
 

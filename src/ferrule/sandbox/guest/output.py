@@ -12,9 +12,8 @@ def clip(text: str, limit: int, length: int | None = None) -> str:
     if length <= limit:
         return text
     keep = max(0, limit - len(f"\n... {length:,} characters left out ...\n")) // 2
-    return f"{text[:keep]}\n... {length - 2 * keep:,} characters left out ...\n{text[len(text) - keep :]}"[
-        :limit
-    ]
+    gap = f"\n... {length - 2 * keep:,} characters left out ...\n"
+    return (text[:keep] + gap + text[len(text) - keep :])[:limit]
 
 
 class Output(io.TextIOBase):
@@ -48,8 +47,7 @@ class Output(io.TextIOBase):
     def take(self) -> str:
         text = clip("".join(self._parts), self.limit, self._length)
         self._parts, self._held, self._length = [], 0, 0
-        # A lone surrogate would break whoever writes this text out next.
-        return text if text.isascii() else text.encode(errors="replace").decode()
+        return text
 
     def _ends(self, text: str) -> str:
         return text[: self.limit] + text[len(text) - self.limit :]

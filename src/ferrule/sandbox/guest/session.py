@@ -9,6 +9,7 @@ import inspect
 import os
 import pprint
 import queue  # noqa: F401  Imported before the clock is replaced: threads time their waits by the real one.
+import re
 import shutil
 import signal
 import sys
@@ -19,7 +20,7 @@ from collections.abc import Iterable
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NoReturn
 
-from ferrule.core.codec import Json
+from ferrule.core.codec import TAG, Json
 from ferrule.sandbox.guest import chance, clock, loop, source
 from ferrule.sandbox.guest.docs import doc
 from ferrule.sandbox.guest.errors import format_error, format_position
@@ -29,6 +30,8 @@ from ferrule.sandbox.guest.loop import LOOP
 from ferrule.sandbox.guest.output import Output, clip
 from ferrule.sandbox.guest.values import CODEC, FIELDS
 from ferrule.sandbox.wire import MAX_ERROR, OUT_OF_MEMORY
+
+_WORD = re.compile(r"\w+")
 
 
 def return_result(result: Any = None, **fields: Any) -> NoReturn:
@@ -60,7 +63,7 @@ class Session:
         LINK.descriptor = channel
         self._module = ModuleType("__main__")
         self._stdout, self._stderr = Output(), Output()
-        self._given: dict[str, Any] = {}
+        self._imports: dict[str, Json] = {}
         clock.install()
         loop.install()
         signal.signal(signal.SIGUSR1, self._interrupted)
@@ -106,8 +109,8 @@ class Session:
     def _run(self, code: str, names: dict[str, Json], now: float) -> str | None:
         sys.stdout, sys.stderr = self._stdout, self._stderr
         clock.CLOCK.advance(now)
-        self._define(names)
         try:
+            self._define(names, code)
             failure = LOOP.run_until_complete(self._evaluate(source.compile_cell(code, LINK.cell)))
         except BaseException as error:
             failure = error
@@ -123,7 +126,7 @@ class Session:
         self._clear_up(quietly=returned or failure is not None)
         if returned or failure is None or (isinstance(failure, SystemExit) and not failure.code):
             return None
-        return clip(format_error(failure), MAX_ERROR).encode(errors="replace").decode()
+        return clip(format_error(failure), MAX_ERROR)
 
     async def _evaluate(self, code: CodeType) -> BaseException | None:
         try:
@@ -134,13 +137,23 @@ class Session:
             return error
         return None
 
-    def _define(self, names: dict[str, Json]) -> None:
+    def _define(self, names: dict[str, Json], code: str) -> None:
+        """An import waits for the first cell that names it: it may be slow, or out of the jail's reach."""
         variables = vars(self._module)
         for name, data in names.items():
-            if name not in variables or (name in self._given and variables[name] is self._given[name]):
-                # A module of the project cannot be imported here, and only matters if the code uses it.
-                with contextlib.suppress(Exception):
-                    variables[name] = self._given[name] = CODEC.decode(data)
+            self._imports.pop(name, None)
+            if type(data) is dict and data.get(TAG) == "import":
+                self._imports[name] = data
+                variables.pop(name, None)
+            else:
+                variables[name] = CODEC.decode(data)
+        for name in [name for name in self._imports if name in code and name in _WORD.findall(code)]:
+            try:
+                if name not in variables:
+                    variables[name] = CODEC.decode(self._imports[name])
+                del self._imports[name]
+            except Exception as error:
+                self._stderr.write(f"{name} cannot be imported in the sandbox: {error}\n")
 
     def _clear_up(self, quietly: bool) -> None:
         with contextlib.suppress(SystemExit, KeyboardInterrupt):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
+import importlib.util
 import inspect
+import sys
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
@@ -87,7 +88,7 @@ class GuestCodec(Codec):
             case "secret":
                 return Secret(data)
             case "import":
-                return _import(data["module"], data.get("name"))
+                return _import(data["module"], data.get("name"), data.get("file"))
             case "type":
                 return _describe(data)
         return super().decode_other(data, depth)
@@ -136,11 +137,26 @@ def _handle(data: Json) -> Handle:
     return _handles[ref]
 
 
-def _import(module: str, name: str | None) -> Any:
+def _import(module: str, name: str | None, file: str | None) -> Any:
+    package = module.partition(".")[0]
+    if file and package not in sys.modules:
+        _load(package, file)
     value = importlib.import_module(module)
     for part in name.split(".") if name else ():
         value = getattr(value, part)
     return value
+
+
+def _load(package: str, file: str) -> None:
+    spec = importlib.util.spec_from_file_location(package, file)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{file} is not a Python module")
+    sys.modules[package] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(sys.modules[package])
+    except BaseException:
+        del sys.modules[package]
+        raise
 
 
 def _describe(data: Json) -> Any:

@@ -17,9 +17,10 @@ _MB = 1024 * 1024
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _CAPABILITY_HEADER = (ctypes.c_uint32 * 2)(0x20080522, 0)
-_NO_CAPABILITIES = (ctypes.c_uint32 * 6)()
+_Capabilities = ctypes.c_uint32 * 6
+_CAP_DAC_OVERRIDE = 1 << 1
 if sys.platform == "linux":
-    _prctl, _capset, _syscall = _libc.prctl, _libc.capset, _libc.syscall
+    _prctl, _capget, _capset, _syscall = _libc.prctl, _libc.capget, _libc.capset, _libc.syscall
     _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
     _syscall.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_long, ctypes.c_void_p]
 
@@ -75,7 +76,11 @@ def set_limits(jail: Jail) -> None:
 
 
 def drop_capabilities() -> None:
-    _checked(_capset(_CAPABILITY_HEADER, _NO_CAPABILITIES))
+    """Root keeps one, to use a granted folder that another user owns. Landlock holds in spite of it."""
+    held = _Capabilities()
+    _checked(_capget(_CAPABILITY_HEADER, held))
+    kept = held[0] & _CAP_DAC_OVERRIDE
+    _checked(_capset(_CAPABILITY_HEADER, _Capabilities(kept, kept)))
 
 
 def die_with(parent: int) -> None:

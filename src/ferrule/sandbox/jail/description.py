@@ -42,30 +42,23 @@ class Jail:
                     "grant a narrower folder, or move the home with FERRULE_HOME"
                 )
 
-    def confine(self) -> None:
-        """Put this process in the jail for good. It must have one thread, and keeps its open files."""
-        from ferrule.sandbox.jail.confinement import Confinement
-
-        confinement = Confinement(self)
-        if len(os.listdir("/proc/self/task")) > 1:
-            confinement.close()
-            raise ConfigError("a process with several threads cannot be jailed; start one with Jail.command")
-        confinement.enter()
-
     def command(self, *argv: str) -> list[str]:
         """The command line that runs `argv` in the jail, for `subprocess` or `asyncio` to start.
 
-        The program gets a private `TMPDIR` and the environment that the caller passes, so pass a bare
-        one. SIGTERM ends it and everything it started, as does the death of this process.
+        The program gets a private `TMPDIR` and the environment that the caller passes. Pass a bare one
+        that no jailed code had a say in: `LD_PRELOAD` would act before the jail does. SIGTERM ends the
+        program and everything it started, as do its own exit and the death of this process.
         """
         from ferrule.sandbox.jail.status import require_jail
 
         require_jail()
+        if not self.programs or not argv:
+            raise ConfigError("Jail.command needs a program to run, and a jail with programs=True")
         description = json.dumps(asdict(self), default=str)
-        return [*python_command("ferrule.sandbox.jail.warden"), description, str(os.getpid()), *argv]
+        return [*python_command("ferrule.sandbox.jail.warden", "-I"), description, str(os.getpid()), *argv]
 
 
-def python_command(module: str) -> list[str]:
+def python_command(module: str, *options: str) -> list[str]:
     """Run `module.main()` in an interpreter that sees installed packages, and nothing of the project."""
     packages = [path for path in sys.path if os.path.basename(path) in ("site-packages", "dist-packages")]
     source = str(Path(__file__).parents[3])
@@ -73,7 +66,7 @@ def python_command(module: str) -> list[str]:
         f"import sys; sys.path += {[*packages, source]!a}; import ferrule; sys.path.pop(); "
         f"from {module} import main; main()"
     )
-    return [sys.executable, "-S", "-P", "-X", "utf8", "-c", start]
+    return [sys.executable, *options, "-S", "-P", "-X", "utf8", "-c", start]
 
 
 def _existing(path: Path) -> Path:

@@ -24,8 +24,11 @@ _ON_FILES = int(AccessFs.EXECUTE | AccessFs.READ_FILE | AccessFs.WRITE_FILE | Ac
 
 _LIBRARIES = """/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /nix/store /etc/ld.so.cache /etc/localtime
     /etc/mime.types /usr/share/zoneinfo /dev/urandom"""
-# Not the whole of /etc, where root owns secrets. Landlock itself guards other processes' files in /proc.
-_FOR_PROGRAMS = """/bin /sbin /usr /proc /sys/devices/system/cpu /dev/zero /dev/random /etc/alternatives
+# Not the whole of /etc, where root owns secrets, nor of /usr, where container images keep projects.
+# Landlock itself guards other processes' memory and environment in /proc.
+_FOR_PROGRAMS = """/bin /sbin /usr/bin /usr/sbin /usr/libexec /usr/share /usr/include /usr/local/bin
+    /usr/local/sbin /usr/local/libexec /usr/local/share /usr/local/include /proc /sys/devices/system/cpu
+    /dev/zero /dev/random /etc/alternatives
     /etc/passwd /etc/group /etc/nsswitch.conf /etc/os-release /etc/gitconfig /etc/terminfo"""
 _FOR_NETWORK = """/etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/nsswitch.conf /etc/services
     /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust /etc/pki/tls/certs

@@ -7,6 +7,7 @@ import fcntl
 import functools
 import os
 import socket
+import stat
 import termios
 from collections.abc import Iterator
 
@@ -28,15 +29,19 @@ _FOR_PROGRAMS = """fork vfork execve execveat wait4 waitid arch_prctl prctl capg
     sched_getparam sched_getscheduler sched_get_priority_max sched_get_priority_min alarm pause setitimer
     getitimer timer_create timer_settime timer_gettime timer_delete timerfd_create timerfd_settime
     timerfd_gettime signalfd4 rt_sigsuspend rt_sigpending rt_sigtimedwait epoll_create epoll_pwait2 eventfd
-    memfd_create fallocate splice tee preadv2 pwritev2 mknod mknodat creat getxattr lgetxattr fgetxattr
+    memfd_create fallocate splice tee preadv2 pwritev2 getxattr lgetxattr fgetxattr
     listxattr llistxattr flistxattr pidfd_open sync_file_range mlock munlock"""
 _ON_SOCKETS = """connect bind listen accept accept4 shutdown getsockname getpeername getsockopt setsockopt
     sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg"""
 _SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"
 # A filter cannot read their arguments. ENOSYS makes the C library fall back to an older call.
 _ABSENT = "clone3 openat2 io_uring_setup fchmodat2"
+# As on a file system without them, which `cp -a` and `mv` put up with.
+_UNSUPPORTED = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
 # Landlock does not cover these, so the warden checks each one's path.
 METADATA = ("chmod", "fchmod", "fchmodat", "utimensat", "chown", "lchown", "fchown", "fchownat")
+SET_ID = stat.S_ISUID | stat.S_ISGID
+"""No file gets these bits: whoever ran it later would act as its owner, outside the jail."""
 
 _CLONE_THREAD = 0x10000
 _CLONE_NAMESPACES = 0x7E020000
@@ -81,6 +86,8 @@ def program(*, programs: bool, network: bool, abi: int, warden: bool) -> bytes:
         add(pyseccomp.ALLOW, name, *conditions)
     for name in _ABSENT.split():
         add(pyseccomp.ERRNO(errno.ENOSYS), name)
+    for name in _UNSUPPORTED.split() if programs else ():
+        add(pyseccomp.ERRNO(errno.EOPNOTSUPP), name)
     for name in METADATA if warden else ():
         add(pyseccomp.NOTIFY, name)
     with open(os.memfd_create("filter"), "w+b") as file:
@@ -90,11 +97,12 @@ def program(*, programs: bool, network: bool, abi: int, warden: bool) -> bytes:
 
 
 def _conditional(programs: bool, network: bool) -> Iterator[tuple[str, *tuple[Arg, ...]]]:
+    creating = os.O_CREAT | (os.O_TMPFILE & ~os.O_DIRECTORY)
     for name, flags in (("open", 1), ("openat", 2)):
         # Before ABI 3, O_RDONLY | O_TRUNC empties a file that is only granted for reading.
-        yield name, Arg(flags, MASKED_EQ, os.O_TRUNC, 0)
-        yield name, Arg(flags, MASKED_EQ, os.O_ACCMODE, os.O_WRONLY)
-        yield name, Arg(flags, MASKED_EQ, os.O_ACCMODE, os.O_RDWR)
+        for mask, value in ((os.O_TRUNC, 0), (os.O_ACCMODE, os.O_WRONLY), (os.O_ACCMODE, os.O_RDWR)):
+            yield name, Arg(flags, MASKED_EQ, mask | creating, value)
+            yield name, Arg(flags, MASKED_EQ, mask, value), Arg(flags + 1, MASKED_EQ, SET_ID, 0)
     for command in _FCNTLS.split():
         if hasattr(fcntl, command):
             yield "fcntl", Arg(1, EQ, getattr(fcntl, command))
@@ -103,6 +111,8 @@ def _conditional(programs: bool, network: bool) -> Iterator[tuple[str, *tuple[Ar
     yield "prlimit64", Arg(0, EQ, 0)
     if programs:
         yield "clone", Arg(0, MASKED_EQ, _CLONE_NAMESPACES, 0)
+        for name, mode in (("creat", 1), ("mknod", 1), ("mknodat", 2)):
+            yield name, Arg(mode, MASKED_EQ, SET_ID, 0)
         yield "sched_setaffinity", Arg(0, EQ, 0)
         yield "setpriority", Arg(0, EQ, os.PRIO_PROCESS), Arg(1, EQ, 0)
     else:

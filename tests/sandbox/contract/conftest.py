@@ -1,0 +1,10 @@
+"""The tests in this folder hold for every executor."""
+
+import pytest
+
+
+@pytest.fixture(params=["cpython"])
+def executor(request):
+    if request.param == "cpython":
+        request.getfixturevalue("needs_jail")
+    return request.param
