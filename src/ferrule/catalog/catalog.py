@@ -1,0 +1,83 @@
+"""The operations that exist, by name."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ferrule.catalog.python import operations_of
+from ferrule.catalog.search import Index
+from ferrule.core.errors import ConfigError, NotFound, nearest
+from ferrule.core.operation import Operation
+
+
+class Catalog:
+    """Safe to use from several threads. Iteration is in the order of adding."""
+
+    def __init__(self) -> None:
+        self._operations: dict[str, Operation] = {}
+        self._index: Index[str] | None = None
+        self._lock = threading.Lock()
+
+    def add(self, operation: Operation) -> None:
+        self._add_all([operation])
+
+    def add_object(self, obj: Any, prefix: str | None = None) -> list[Operation]:
+        """Add all the visible methods of an object, or none of them if one name is taken."""
+        operations = operations_of(obj, prefix)
+        self._add_all(operations)
+        return operations
+
+    def _add_all(self, operations: Iterable[Operation]) -> None:
+        with self._lock:
+            added: dict[str, Operation] = {}
+            for operation in operations:
+                holder = added.get(operation.name) or self._operations.get(operation.name)
+                if holder is not None and holder is not operation:
+                    raise ConfigError(
+                        f"two sources claim the name {operation.name}: {_origin(holder)} and "
+                        f"{_origin(operation)}; rename one, or give it another prefix"
+                    )
+                added[operation.name] = operation
+            self._operations.update(added)
+            self._add_to_index(added.values())
+
+    def remove(self, name: str) -> None:
+        with self._lock:
+            self.get(name)
+            del self._operations[name]
+            if self._index is not None:
+                self._index.remove(name)
+
+    def get(self, name: str) -> Operation:
+        if (found := self._operations.get(name)) is not None:
+            return found
+        names = list(self._operations)
+        meant = next((each for each in names if each.endswith(f".{name}")), name)
+        raise NotFound(f"there is no tool named {name[:200]}{nearest(meant, names)}")
+
+    def search(self, query: str, limit: int = 10) -> list[Operation]:
+        with self._lock:
+            if self._index is None:
+                self._index = Index()
+                self._add_to_index(self._operations.values())
+            return [self._operations[name] for name in self._index.search(query, limit)]
+
+    def _add_to_index(self, operations: Iterable[Operation]) -> None:
+        if self._index is not None:
+            for operation in operations:
+                self._index.add(operation.name, operation.name, operation.description)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._operations
+
+    def __iter__(self) -> Iterator[Operation]:
+        return iter(list(self._operations.values()))
+
+    def __len__(self) -> int:
+        return len(self._operations)
+
+
+def _origin(operation: Operation) -> str:
+    return operation.source or (f"the server {operation.server}" if operation.server else "an unnamed source")
