@@ -22,6 +22,7 @@ MAX_NAME_LENGTH = 255
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}", re.ASCII)
 _WEB_ADDRESS = re.compile(r"https?://[^\s/?#\x00-\x1f][^\s\x00-\x1f]*", re.IGNORECASE)
+_NOT_IN_TEXT = re.compile(rb"[\x00-\x06\x0e-\x19]")
 _ALIASES = {"image/jpg": "image/jpeg", "audio/mp3": "audio/mpeg", "audio/x-wav": "audio/wav"}
 _SIGNATURES = {
     rb"\x89PNG\r\n": "image/png",
@@ -82,7 +83,7 @@ class Media(Portable):
         media_type = media_type or _by_signature(data) or _by_extension(name)
         if media_type is None and cls.kind != "file":
             raise ValueError(f"{cls.__name__}: cannot tell what type {path} is; pass media_type=")
-        return cls._of(media_type or "application/octet-stream", data, None, name)
+        return cls._of(media_type or _text_or_binary(data), data, None, name)
 
     @classmethod
     def from_bytes(cls, data: bytes, *, media_type: str, name: str = "") -> Self:
@@ -92,6 +93,8 @@ class Media(Portable):
     @classmethod
     def from_url(cls, url: str, *, media_type: str | None = None) -> Self:
         """Refer to a web address without downloading it, or decode a base64 `data:` URL."""
+        if not isinstance(url, str):
+            raise ValueError(f"{cls.__name__}: url must be an http(s) address, got {type(url).__name__}")
         if inline := re.match(r"data:([^,]*);base64,", url):
             return cls._of(media_type or inline[1], _from_base64(url[inline.end() :]), None, "")
         guess = _by_extension(re.split(r"[?#]", url, maxsplit=1)[0])
@@ -240,6 +243,12 @@ def _by_signature(data: bytes) -> str | None:
 
 def _by_extension(name: str) -> str | None:
     return _EXTENSIONS.get(os.path.splitext(name)[1][1:].lower())
+
+
+def _text_or_binary(data: bytes) -> str:
+    """Source and settings files go by too many names to list."""
+    is_text = data.startswith((b"\xff\xfe", b"\xfe\xff")) or not _NOT_IN_TEXT.search(data[:8192])
+    return "text/plain" if is_text else "application/octet-stream"
 
 
 def _from_base64(text: str) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -15,6 +16,8 @@ from ferrule.models.failures import Failure
 from ferrule.models.reading import with_unique_ids
 from ferrule.models.streams import EventAssembly
 
+log = logging.getLogger("ferrule.models")
+
 DEFAULT_MAX_TOKENS = 16_384
 # The SDK's rule: a longer reply could take ten minutes, and an idle connection does not last that long.
 _MOST_UNSTREAMED_TOKENS = 21_333
@@ -22,7 +25,12 @@ _BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
 _THINKING = ("thinking", "redacted_thinking")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _FINISH_REASONS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
-_OBJECTIONS = {"no_temperature": "temperature", "no_cache": "cache_control", "no_reasoning": "signature"}
+_OBJECTIONS = {
+    "temperature": "no_temperature",
+    "cache_control": "no_cache",
+    "signature": "no_reasoning",
+    "cannot be modified": "no_reasoning",
+}
 
 
 class AnthropicMessages:
@@ -40,13 +48,15 @@ class AnthropicMessages:
         return EventAssembly()
 
     def concessions_for(self, failure: Failure, request: ModelRequest) -> list[str]:
-        named = [name for name, word in _OBJECTIONS.items() if word in failure.text]
+        named = [name for words, name in _OBJECTIONS.items() if words in failure.text]
         return named + ([wire.schema_concession(request.output_schema)] if request.output_schema else [])
 
     def write(self, request: ModelRequest, concessions: wire.Concessions) -> bytes:
         fields = {"model": self._endpoint.name, **self._parameters}
         fields["max_tokens"] = request.max_tokens or self._max_tokens
-        if request.temperature is not None and "no_temperature" not in concessions:
+        if request.temperature is not None and self._endpoint.official:
+            _warn_of_temperature(self._endpoint.model)
+        elif request.temperature is not None and "no_temperature" not in concessions:
             fields["temperature"] = request.temperature
         if self.streams(request):
             fields["stream"] = True
@@ -56,7 +66,7 @@ class AnthropicMessages:
                 for tool in request.tools
             ]
         opening, _ = wire.split_system(request.messages)
-        written = self._written(request.messages, reasoning="no_reasoning" not in concessions)
+        written = self._written(request.messages, concessions)
         for index in () if "no_cache" in concessions else _breakpoints(request, len(opening), written):
             written[index] = written[index][:-1] + _BREAKPOINT
         system = [blocks for blocks in written[: len(opening)] if blocks]
@@ -70,7 +80,9 @@ class AnthropicMessages:
         return wire.body(fields, system=system, messages=turns)
 
     def read(self, document: Any, request: ModelRequest) -> LLMResponse:
-        blocks = document["content"]
+        # The API asks that such a reply be discarded and its calls not run. It is billed all the same.
+        discarded = document.get("stop_reason") == "schema_enforcement_failed"
+        blocks = [] if discarded else document["content"]
         uses = [block for block in blocks if block["type"] == "tool_use"]
         calls = with_unique_ids([_read_call(block) for block in uses], request.messages)
         thoughts = [block for block in blocks if block["type"] in _THINKING]
@@ -92,22 +104,21 @@ class AnthropicMessages:
             ),
         )
 
-    def _written(self, messages: Sequence[ChatMessage], *, reasoning: bool) -> list[bytes]:
+    def _written(self, messages: Sequence[ChatMessage], concessions: wire.Concessions) -> list[bytes]:
         """Each message's content blocks, with commas between them and no brackets around."""
-        key = f"{self._endpoint.model} {reasoning}"
+        key = f"{self._endpoint.model} {'no_reasoning' in concessions}"
         written = []
         for message in messages:
             blocks = message.wire.get(key)
             if blocks is None:
-                blocks = message.wire[key] = wire.encode(self._blocks(message, reasoning))[1:-1]
+                blocks = message.wire[key] = wire.encode(self._blocks(message, concessions))[1:-1]
             written.append(blocks)
         return written
 
-    def _blocks(self, message: ChatMessage, reasoning: bool) -> list[dict[str, Any]]:
+    def _blocks(self, message: ChatMessage, concessions: wire.Concessions) -> list[dict[str, Any]]:
         if message.role == "assistant":
-            native = message.native or {}
-            ours = reasoning and native.get("model") == self._endpoint.model
-            return _assistant(message, native.get("content", []) if ours else [])
+            native = wire.native_of(message, self._endpoint.model, concessions)
+            return _assistant(message, native.get("content", []))
         blocks = _text(message.content) + [self._media(media) for media in message.media]
         if message.role != "tool":
             return blocks
@@ -116,7 +127,9 @@ class AnthropicMessages:
             "tool_use_id": wire.identifier(message.tool_call_id),
             "content": blocks or _text("(no output)"),
         }
-        return [{**result, "is_error": True} if message.is_error else result]
+        # The API rejects an error that holds anything but text.
+        flagged = message.is_error and all(block["type"] == "text" for block in blocks)
+        return [{**result, "is_error": True} if flagged else result]
 
     def _media(self, media: Media) -> dict[str, Any]:
         if (text := wire.text_of(media)) is not None:
@@ -205,6 +218,11 @@ def _format(written: bytes) -> dict[str, Any] | None:
     except ValueError:
         return None
     return {"type": "json_schema", "schema": schema}
+
+
+@lru_cache(maxsize=64)
+def _warn_of_temperature(model: str) -> None:
+    log.warning("%s: temperature is ignored, because Anthropic's API no longer takes it", model)
 
 
 def _text(text: str) -> list[dict[str, Any]]:

@@ -34,8 +34,10 @@ _OBJECTIONS = {
     "no_temperature": r"temperature",
     "unsigned_calls": r"missing a .?thought_signature",
     "no_reasoning": r"reasoning(_content|_details|\\?['\"`])|extra_content|signature",
-    "tools_in_prompt": r"not support (tool|function)|support tool use|enable-auto-tool|tools param requires",
+    "tools_in_prompt": r"not support (tool|function)|support tool use|enable-auto-tool|tools param requires"
+    r"|roles must alternate",
 }
+_FROM_USER = b'{"role":"user"'
 _CHANGE_MESSAGES = frozenset({"unsigned_calls", "no_reasoning", "tools_in_prompt"})
 
 
@@ -125,7 +127,7 @@ class ChatCompletions:
             written.append(pieces[0])
             if len(pieces) > 1:
                 waiting.append(pieces[1])
-        return written + waiting
+        return _alternating(written) if "tools_in_prompt" in concessions else written + waiting
 
     def _convert(self, message: ChatMessage, concessions: wire.Concessions) -> list[dict[str, Any]]:
         if message.role == "assistant":
@@ -141,18 +143,13 @@ class ChatCompletions:
         return [result, self._user(f"Attached to the result of {call_id}:", message.media)]
 
     def _user(self, text: str, media: Sequence[Media]) -> dict[str, Any]:
-        parts = [{"type": "text", "text": text}] * bool(text) + [self._part(one) for one in media]
-        if all(part["type"] == "text" for part in parts):
-            return {"role": "user", "content": "\n\n".join(part["text"] for part in parts)}
-        return {"role": "user", "content": parts}
+        return _from_user([{"type": "text", "text": text}] * bool(text) + [self._part(one) for one in media])
 
     def _assistant(self, message: ChatMessage, concessions: wire.Concessions) -> dict[str, Any]:
         if "tools_in_prompt" in concessions:
             tags = [_call_as_text(call) for call in message.tool_calls]
             return {"role": "assistant", "content": "\n".join([message.content, *tags]).strip()}
-        native = message.native or {}
-        if native.get("model") != self._endpoint.model or "no_reasoning" in concessions:
-            native = {}
+        native = wire.native_of(message, self._endpoint.model, concessions)
         written = {"role": "assistant", "content": message.content, **native.get("extras", {})}
         if message.tool_calls:
             written["content"] = message.content or None
@@ -190,6 +187,25 @@ class ChatCompletions:
             return {"type": f"{media.kind}_url", f"{media.kind}_url": {"url": media.as_url()}}
         takes = "PNG, JPEG, GIF and WebP images, and the bytes of WAV, MP3, PDF and text files"
         raise wire.cannot_take(self._endpoint.model, media, takes)
+
+
+def _alternating(written: Sequence[bytes]) -> list[bytes]:
+    """With neighbours from the user joined. Many templates that know no tools insist on taking turns."""
+    joined: list[bytes] = []
+    for piece in written:
+        if joined and piece.startswith(_FROM_USER) and joined[-1].startswith(_FROM_USER):
+            contents = [json.loads(one)["content"] for one in (joined.pop(), piece)]
+            parts = [[{"type": "text", "text": one}] if isinstance(one, str) else one for one in contents]
+            piece = wire.encode(_from_user(parts[0] + parts[1]))
+        joined.append(piece)
+    return joined
+
+
+def _from_user(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """Not every server takes a list of parts, so text alone goes as a string."""
+    if all(part["type"] == "text" for part in parts):
+        return {"role": "user", "content": "\n\n".join(part["text"] for part in parts)}
+    return {"role": "user", "content": parts}
 
 
 @lru_cache(maxsize=32)

@@ -21,7 +21,7 @@ from ferrule.models.endpoint import find_endpoint
 from ferrule.models.failures import Failure
 from ferrule.models.prices import estimate_tokens
 from ferrule.models.streams import TextRelay
-from ferrule.models.wire import Concessions, WireFormat, encode
+from ferrule.models.wire import Concessions, WireFormat, drop_reasoning, encode
 
 log = logging.getLogger("ferrule.models")
 
@@ -85,6 +85,8 @@ class CompletionClient(LLMClient):
         if not (isinstance(timeout_s, int | float) and timeout_s > 0):
             raise ConfigError(f"{self.model}: timeout_s must be a number above 0, got {timeout_s!r}")
         _check_parameters(self.model, parameters)
+        if not isinstance(retry_config, RetryConfig | None):
+            raise ConfigError(f"{self.model}: retry_config must be a RetryConfig, got {retry_config!r}")
         self.retry_config = retry_config or RetryConfig()
         self.max_tokens = max_tokens
         self.temperature = temperature
@@ -124,7 +126,7 @@ class CompletionClient(LLMClient):
             except Failure as caught:
                 failure = caught
             else:
-                self._remember(concessions)
+                self._remember(concessions, request)
                 return reply
             if failure.filtered:
                 return LLMResponse(content=failure.said, finish_reason="refusal")
@@ -167,8 +169,10 @@ class CompletionClient(LLMClient):
                 return made | {concession}, changed
         return None
 
-    def _remember(self, concessions: Concessions) -> None:
+    def _remember(self, concessions: Concessions, request: ModelRequest) -> None:
         """Only what led to a reply is kept, so an unrelated error costs no feature."""
+        if "no_reasoning" in concessions:
+            drop_reasoning(request.messages, self.model)
         # One bad signature says nothing about the reasoning of other conversations.
         if learned := concessions - self._concessions - {"no_reasoning"}:
             self._concessions |= learned

@@ -5,10 +5,13 @@ from __future__ import annotations
 import asyncio
 import importlib
 import json
+import threading
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 
+from ferrule.models import closing
 from ferrule.models.endpoint import Endpoint
 from ferrule.models.failures import Failure, retry_after
 
@@ -16,37 +19,43 @@ MAX_REPLY_BYTES = 64 * 1024 * 1024
 MAX_CONNECTIONS = 1000
 CONNECT_TIMEOUT_S = 10
 _IDLE_TIMEOUT_S = 30
+# Two threads that import packages with shared, circular imports can each see half a module.
+_IMPORTING = threading.Lock()
 
 
 class Connection:
     """One SDK client. Building it imports the SDK and loads certificates, so it is built on a thread."""
 
     def __init__(self, endpoint: Endpoint, timeout_s: float) -> None:
-        import aiohttp
-        import httpx2
+        with _IMPORTING:
+            import aiohttp
+            import httpx2
 
-        sdk = importlib.import_module(endpoint.provider)
+            sdk = importlib.import_module(endpoint.provider)
+            certificates = _certificates()
         limits = httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=_IDLE_TIMEOUT_S)
         build = sdk.AsyncOpenAI if endpoint.provider == "openai" else sdk.AsyncAnthropic
         self._client = build(
             # Given no key, an SDK would refuse to start, or go looking for one of its own.
-            **{"auth_token" if endpoint.bearer else "api_key": endpoint.key or "none"},
+            api_key=endpoint.key or "none",
             base_url=endpoint.address,
             default_headers=endpoint.headers,
             max_retries=0,
             timeout=httpx2.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S)),
             # A redirect would take the key and the conversation to a server that nobody named.
-            http_client=sdk.DefaultAioHttpClient(limits=limits, follow_redirects=False),
+            http_client=sdk.DefaultAioHttpClient(limits=limits, verify=certificates, follow_redirects=False),
         )
         # These describe the user's machine, and the SDK's work grows with the square of the headers.
         unsent = [name for name in self._client.default_headers if name.lower().startswith("x-stainless")]
-        unsent += ["x-stainless-retry-count", "x-stainless-read-timeout"]
+        unsent += ["x-stainless-retry-count", "x-stainless-read-timeout", "x-stainless-timeout"]
         self._options = {"headers": dict.fromkeys(unsent, sdk.omit)}
         self._url = endpoint.address + (f"?{endpoint.query}" if endpoint.query else "")
         self._http = httpx2
         self._refused = sdk.APIStatusError
         self._broken = (sdk.APIConnectionError, httpx2.RequestError, aiohttp.ClientError, OSError)
-        self._keeper: AsyncGenerator[None] | None = None
+        self._silent = (sdk.APITimeoutError, httpx2.TimeoutException, TimeoutError)
+        self._timeout_s = timeout_s
+        self._guard: AsyncGenerator[None] | None = None
         self.users = 0
         self.retired = False
 
@@ -78,19 +87,21 @@ class Connection:
             raise Failure(said, error.status_code, retry_after(error.response.headers)) from None
         except self._broken as error:
             cause = error.__cause__ or error
+            if isinstance(cause, self._http.ConnectTimeout) and self._timeout_s > CONNECT_TIMEOUT_S:
+                raise Failure(f"no connection was made within {CONNECT_TIMEOUT_S} s") from None
+            if isinstance(error, self._silent):
+                raise Failure(f"it sent nothing for {self._timeout_s:g} s, the client's timeout_s") from None
             raise Failure(str(cause) or type(cause).__name__) from None
 
     async def keep(self) -> None:
-        """Close when the loop shuts down, or when this object is dropped.
-
-        An event loop finishes its async generators in both cases, and offers no other such hook.
-        """
-        if self._keeper is None:
-            self._keeper = _close_at_end(self._client)
-            await anext(self._keeper)
+        """Close when the loop shuts down, or when this object is dropped."""
+        if self._guard is None:
+            self._guard = await closing.guard(self._client)
+            await closing.close_stranded()
 
     async def close(self) -> None:
-        await self._client.close()
+        if self._guard:
+            await self._guard.aclose()
 
 
 class Connections:
@@ -134,11 +145,12 @@ class Connections:
         return await self._open() if connection.retired else connection
 
 
-async def _close_at_end(client: Any) -> AsyncGenerator[None]:
-    try:
-        yield
-    finally:
-        await client.close()
+@cache
+def _certificates() -> Any:
+    """Loading them takes far longer than a request, and each client would do it again."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _check_size(size: int) -> None:

@@ -5,13 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from ferrule.core import secrets
 from ferrule.core.errors import ConfigError, nearest
 
 OWN_SERVERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _PATHS = {"openai": "/chat/completions", "anthropic": "/v1/messages"}
+# Requests are written here and not by the SDK, so a newer SDK must not choose the version for them.
+_ANTHROPIC_VERSION = "2026-10-21"
+_SECRET_WORDS = ("key", "auth", "token", "secret", "cookie", "sig", "code")
+# What the guides of local servers tell people to use as a key. Masking these would garble ordinary text.
+_PLACEHOLDERS = frozenset({"ollama", "lm-studio", "anything", "not-needed", "unused"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,17 +30,12 @@ class Endpoint:
     """Whether this is the provider's own server, and not one that speaks its format."""
     query: str = field(repr=False)
     key: str = field(repr=False)
-    bearer: bool = field(repr=False)
-    """Whether the key came from `ANTHROPIC_AUTH_TOKEN`, which has a header of its own."""
+    key_variable: str
     headers: Mapping[str, str] = field(repr=False)
 
     @property
     def model(self) -> str:
         return f"{self.provider}/{self.name}"
-
-    @property
-    def key_variable(self) -> str:
-        return "ANTHROPIC_AUTH_TOKEN" if self.bearer else f"{self.provider.upper()}_API_KEY"
 
     @property
     def url_variable(self) -> str:
@@ -53,18 +53,32 @@ def find_endpoint(
     root = root.removesuffix(_PATHS[provider])
     if provider == "anthropic":
         root = root.removesuffix("/v1")
+        headers = {"anthropic-version": _ANTHROPIC_VERSION, **headers}
 
-    key = (os.environ.get(f"{provider.upper()}_API_KEY", "") if api_key is None else api_key).strip()
-    token = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
-    bearer = provider == "anthropic" and api_key is None and not key and bool(token)
-    key = token if bearer else key
+    key, key_variable = _find_key(provider, api_key)
     for label, value in {"the API key": key, **headers}.items():
         if not (isinstance(value, str) and value.isascii() and value.isprintable()):
             raise ConfigError(f"{provider}/{name}: {label} has characters that no HTTP header can hold")
-        if any(word in label.lower() for word in ("key", "auth", "token", "secret", "cookie")):
+    as_written = [pair.partition("=")[::2] for pair in query.split("&")]
+    for label, value in [("key", key), *headers.items(), *parse_qsl(query), *as_written]:
+        if any(word in label.lower() for word in _SECRET_WORDS) and value not in _PLACEHOLDERS:
             secrets.remember(value.rpartition(" ")[2])
     official = urlsplit(root).netloc == urlsplit(OWN_SERVERS[provider]).netloc
-    return Endpoint(provider, name, root + _PATHS[provider], official, query, key, bearer, dict(headers))
+    address = root + _PATHS[provider]
+    return Endpoint(provider, name, address, official, query, key, key_variable, dict(headers))
+
+
+def _find_key(provider: str, given: str | None) -> tuple[str, str]:
+    """The key, and the variable that an error about it should name."""
+    usual = f"{provider.upper()}_API_KEY"
+    if given is not None:
+        if not isinstance(given, str):
+            raise ConfigError(f"api_key must be text, got {type(given).__name__}")
+        return given.strip(), "api_key"
+    for variable in (usual, "ANTHROPIC_AUTH_TOKEN") if provider == "anthropic" else (usual,):
+        if key := os.environ.get(variable, "").strip():
+            return key, variable
+    return "", usual
 
 
 def _split(model: str, *, served: bool) -> tuple[str, str]:

@@ -26,7 +26,7 @@ _NO_MODEL = re.compile(r"model_not_found|not a valid model|(invalid|unknown) mod
 _FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt")
 _MEDIA = re.compile(r"image|audio|video|vision|multi-?modal|\bfile|pdf|document|content.{0,30}string")
 # llama.cpp answers 500 to a request that it will never take.
-_UNSUPPORTED = re.compile(r"not support|unsupported|requires --")
+_UNSUPPORTED = re.compile(r"not support|unsupported|requires --|roles must alternate")
 _STATUS_OF_TYPE = {"invalid_request_error": 400, "authentication_error": 401, "not_found_error": 404}
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule.core.errors import ConfigError
 from ferrule.models.contract import ChatMessage, ModelRequest, Usage
+from ferrule.models.wire import text_of
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
@@ -95,7 +96,8 @@ def estimate_tokens(messages: Sequence[ChatMessage]) -> int:
     for message in messages:
         tokens = message.wire.get("tokens")
         if tokens is None:
-            tokens = 4 + _size(message) // _BYTES_PER_TOKEN + _TYPICAL_MEDIA_TOKENS * len(message.media)
+            size, others = _measure(message)
+            tokens = 4 + size // _BYTES_PER_TOKEN + _TYPICAL_MEDIA_TOKENS * len(others)
             message.wire["tokens"] = tokens
         total += tokens
     return total
@@ -124,12 +126,18 @@ def _charge_at_most(price: Price, input_tokens: int, request: ModelRequest) -> D
     return (input_tokens * rate + request.max_tokens * price.output) / _MILLION
 
 
-def _size(message: ChatMessage) -> int:
-    """Its text in UTF-8 bytes. No tokenizer makes more tokens than that."""
+def _measure(message: ChatMessage) -> tuple[int, list[str]]:
+    """Its text in UTF-8 bytes, which no tokenizer's count exceeds, and the kind of each other thing in it."""
     parts = [message.content, message.tool_call_id]
     for call in message.tool_calls:
         parts += (call.id, call.name, call.arguments)
-    return len("".join(parts).encode(errors="replace"))
+    others = []
+    for media in message.media:
+        if (text := text_of(media)) is None:
+            others.append(media.kind)
+        else:
+            parts += (f"\n\n{media!r}\n", text)
+    return len("".join(parts).encode(errors="replace")), others
 
 
 def _most_input(request: ModelRequest, context_window: int | None) -> int:
@@ -137,15 +145,15 @@ def _most_input(request: ModelRequest, context_window: int | None) -> int:
     total = _MOST_PER_REQUEST + len(json.dumps([schemas, request.output_schema]))
     unmeasured = False
     for message in request.messages:
-        most = message.wire.get("most_tokens")
-        if most is None:
+        if "most_tokens" not in message.wire:
+            size, others = _measure(message)
             native = len(json.dumps(message.native, default=str)) if message.native else 0
-            most = _size(message) + native + _MOST_PER_MESSAGE * (1 + len(message.tool_calls))
-            message.wire["most_tokens"] = most
+            framing = _MOST_PER_MESSAGE * (1 + len(message.tool_calls))
+            most = size + native + framing + _MOST_PER_IMAGE * len(others)
+            message.wire["most_tokens"] = most, any(kind != "image" for kind in others)
+        most, open_ended = message.wire["most_tokens"]
         total += most
-        for media in message.media:
-            total += _MOST_PER_IMAGE
-            unmeasured = unmeasured or media.kind != "image"
+        unmeasured = unmeasured or open_ended
     return max(total, context_window or _LARGEST_CONTEXT) if unmeasured else total
 
 

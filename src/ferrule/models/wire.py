@@ -19,6 +19,7 @@ Concessions: TypeAlias = frozenset[str]
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 _SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
+_DROPPED = "reasoning dropped"
 
 
 class Assembly(Protocol):
@@ -72,6 +73,24 @@ def sendable_arguments(call: ToolCall) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {"malformed_arguments": call.arguments}
     return arguments
+
+
+def native_of(message: ChatMessage, model: str, concessions: Concessions) -> dict[str, Any]:
+    """The reasoning in a message, if `model` wrote it and may still have it back."""
+    native = message.native or {}
+    dropped = "no_reasoning" in concessions or _DROPPED in message.wire
+    return native if native.get("model") == model and not dropped else {}
+
+
+def drop_reasoning(messages: Sequence[ChatMessage], model: str) -> None:
+    """Leave their reasoning out from now on, so that later turns are not rejected and keep their own.
+
+    A signature can cover all that came before it, so a summary or a changed prompt makes it stale.
+    """
+    for message in messages:
+        if native_of(message, model, frozenset()):
+            message.wire.clear()
+            message.wire[_DROPPED] = True
 
 
 def identifier(text: str, longest: int = 64) -> str:
