@@ -67,7 +67,7 @@ async def test_a_cell_ends_with_its_result(box, code, value):
         "try:\n    return_result(1)\nfinally:\n    self.add(1, 2)",
         "try:\n    return_result(1)\nfinally:\n    return_result(2)",
         "while True:\n    try:\n        return_result(1)\n    except:\n        pass",
-        "async def f():\n    return_result(1)\nawait asyncio.gather(f(), return_exceptions=True)\nself.add(1, 2)",
+        "async def f(): return_result(1)\nawait asyncio.gather(f(), return_exceptions=True)\nself.add(1, 2)",
     ],
 )
 async def test_r43_the_result_cannot_be_swallowed(box, host, code):

@@ -89,7 +89,7 @@ async def test_a_bad_grant_is_refused_at_the_start(start, project, kind, folder,
 
 async def test_each_sandbox_has_a_private_temporary_folder_that_goes_with_it(start):
     one, other = await start(), await start()
-    code = "import os\nos.makedirs('a/b')\nos.mkdir('a/locked', 0)\nopen('a/b/c', 'w').close()\nreturn os.getcwd()"
+    code = "import os\nos.makedirs('a/b')\nos.mkdir('a/shut', 0)\nopen('a/b/c', 'w')\nreturn os.getcwd()"
     folder = await one.value(code)
     assert await refused(other, f"open('{folder}/a/b/c')")
     await one.sandbox.close()
@@ -100,13 +100,13 @@ async def test_each_sandbox_has_a_private_temporary_folder_that_goes_with_it(sta
     ("family", "kind"), [("AF_INET", "SOCK_STREAM"), ("AF_INET", "SOCK_DGRAM"), ("AF_UNIX", "SOCK_STREAM")]
 )
 async def test_no_socket_opens(box, family, kind):
-    with tempfile.TemporaryDirectory() as folder:
-        with socket.socket(getattr(socket, family), getattr(socket, kind)) as listener:
-            listener.bind(f"{folder}/socket" if family == "AF_UNIX" else ("127.0.0.1", 0))
-            if kind == "SOCK_STREAM":
-                listener.listen()
-            code = f"socket.socket(socket.{family}, socket.{kind}).connect({listener.getsockname()!r})"
-            assert await refused(box, code)
+    listener = socket.socket(getattr(socket, family), getattr(socket, kind))
+    with tempfile.TemporaryDirectory() as folder, listener:
+        listener.bind(f"{folder}/socket" if family == "AF_UNIX" else ("127.0.0.1", 0))
+        if kind == "SOCK_STREAM":
+            listener.listen()
+        code = f"socket.socket(socket.{family}, socket.{kind}).connect({listener.getsockname()!r})"
+        assert await refused(box, code)
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,10 @@ async def test_the_standard_library_works(box):
     assert (cell.error, cell.value, cell.stderr) == (None, [7, 2, 7, {"n": 1}], "WARNING:root:careful\n")
 
 
+async def test_the_home_folder_is_the_private_temporary_one(box):
+    assert await box.value("import pathlib\nreturn pathlib.Path.home() == pathlib.Path.cwd()") is True
+
+
 async def test_an_installed_package_with_compiled_code_imports(box):
     base = wire("import", module="pydantic", name="BaseModel")
     code = "class Row(BaseModel):\n    n: int\nreturn Row(n='1')"
@@ -67,7 +71,7 @@ async def test_doc_describes_what_is_in_the_sandbox_without_the_host(box, host):
         "return asyncio.get_event_loop().run_until_complete(self.fetch(3))",
         "async with asyncio.Semaphore(1):\n    return await asyncio.create_task(self.fetch(3))",
         "import contextlib\nwith contextlib.suppress(BaseException):\n    return 3\nself.add(1, 2)",
-        "import concurrent.futures as f\nwith f.ThreadPoolExecutor(2) as p:\n    return sum(p.map(abs, [1, 2]))",
+        "import concurrent.futures as f\nreturn sum(f.ThreadPoolExecutor(2).map(abs, [1, 2]))",
     ],
 )
 async def test_the_usual_ways_to_run_things_at_once_work(box, code):
@@ -100,6 +104,9 @@ async def test_a_task_does_not_outlive_its_cell(box, host):
     ("code", "why"),
     [
         ("await asyncio.Event().wait()", "can never happen"),
+        ("add(1, 2)", "NameError"),
+        ("missing", "NameError"),
+        ("class Odd(Exception):\n    def __str__(me): return self.add(1, 2)\nraise Odd", "Odd"),
         ("input()", "EOFError"),
         ("exit(3)", "SystemExit: 3"),
         ("raise KeyboardInterrupt", "KeyboardInterrupt"),

@@ -13,7 +13,7 @@ from ferrule.sandbox.cpython.messages import Breach, Inbox, printable, request_f
 from ferrule.sandbox.cpython.process import GuestProcess
 from ferrule.sandbox.wire import MAX_ERROR, MAX_OUTSTANDING, MAX_OUTSTANDING_BYTES, MAX_UNREAD_BYTES, frame
 
-LAST_WORDS_S = 0.25
+LAST_WORDS_S = 0.5
 SPARE_NOTICES = 100
 """Beyond the one `idle` and one `cancel` that each request can lead to."""
 

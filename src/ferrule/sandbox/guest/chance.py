@@ -29,7 +29,7 @@ def install() -> None:
 def seed(secret: str) -> None:
     global _seed
     _seed = secret.encode()
-    random.seed()
+    random.seed(_seed)
 
 
 def repeatable(cls: Any) -> Any:

@@ -35,6 +35,9 @@ class Handle:
         remote = _owner_of(self, name)
         if name in remote.methods:
             return Method(remote.fields, remote.ref, name, remote.methods[name])
+        # Python looks for a missing name on `self` while it writes the cell's traceback.
+        if LINK.ended:
+            raise AttributeError(name)
         return remote.fields.get(remote.ref, name)
 
     def __setattr__(self, name: str, value: Any) -> None:

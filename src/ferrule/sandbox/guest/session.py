@@ -8,15 +8,17 @@ import contextlib
 import inspect
 import os
 import pprint
+import pwd
 import queue  # noqa: F401  Imported before the clock is replaced: threads time their waits by the real one.
 import re
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import traceback
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NoReturn
 
@@ -29,8 +31,9 @@ from ferrule.sandbox.guest.link import LINK, CellEnded
 from ferrule.sandbox.guest.loop import LOOP
 from ferrule.sandbox.guest.output import Output, clip
 from ferrule.sandbox.guest.values import CODEC, FIELDS
-from ferrule.sandbox.wire import MAX_ERROR, OUT_OF_MEMORY
+from ferrule.sandbox.wire import MAX_ERROR, OUT_OF_MEMORY, frame
 
+_REHEARSALS = 16
 _WORD = re.compile(r"\w+")
 
 
@@ -56,11 +59,18 @@ def _display(value: Any) -> None:
         print(value if isinstance(value, str) else repr(value))
 
 
+def _account(uid: int, look_up: Callable[[int], pwd.struct_passwd] = pwd.getpwuid) -> pwd.struct_passwd:
+    """The jail hides the system's accounts, and some libraries will not import without a home folder."""
+    try:
+        return look_up(uid)
+    except KeyError:
+        return pwd.struct_passwd(("sandbox", "x", uid, os.getgid(), "", tempfile.gettempdir(), ""))
+
+
 class Session:
     """Made once in the helper, so that each fork finds it ready."""
 
     def __init__(self, channel: int) -> None:
-        LINK.descriptor = channel
         self._module = ModuleType("__main__")
         self._stdout, self._stderr = Output(), Output()
         self._imports: dict[str, Json] = {}
@@ -69,6 +79,7 @@ class Session:
         signal.signal(signal.SIGUSR1, self._interrupted)
         # The jail refuses every change of mode or time, which would fail `shutil.copy` after its work.
         vars(shutil).update(dict.fromkeys(["copymode", "copystat"], lambda *args, **kwargs: None))
+        vars(pwd)["getpwuid"] = _account
         vars(builtins).update(
             {
                 source.RETURN: return_result,
@@ -86,8 +97,27 @@ class Session:
             exit=sys.exit,
             quit=sys.exit,
         )
-        # The compiler builds its syntax tree classes on first use.
-        source.compile_cell("await x", 0)
+        self._rehearse()
+        LINK.descriptor = channel
+
+    def _rehearse(self) -> None:
+        """Python adapts its code and fills its caches on first use. Done here, every fork shares that."""
+        code = "x = await self.a(1)\nprint(x, self.b(n=[x]))\nreturn x"
+        names = {"self": {TAG: "handle", "ref": "rehearsal", "methods": {"a": "async", "b": "sync"}}}
+        streams = sys.stdout, sys.stderr
+        host, guest = socket.socketpair()
+        LINK.descriptor = guest.fileno()
+        asyncio._set_running_loop(LOOP)
+        with host, guest:
+            for number in range(0, 2 * _REHEARSALS, 2):
+                answers = [["answer", each, 1, None, 0] for each in (number, number + 1)]
+                host.sendall(b"".join(map(frame, [["run", code, names, 0], *answers])))
+                self._take_cell()
+                host.recv(65536)
+        asyncio._set_running_loop(None)
+        sys.stdout, sys.stderr = streams
+        del vars(self._module)["x"], vars(self._module)["self"]
+        LINK.cell = 0
 
     def serve(self, seed: str, temp: str, max_stdout: int, max_stderr: int) -> NoReturn:
         sys.modules["__main__"] = self._module
@@ -97,14 +127,18 @@ class Session:
         chance.seed(seed)
         asyncio._set_running_loop(LOOP)
         LINK.send(["ready", os.getpid(), temp])
+        LINK.flush()
         try:
             while True:
-                LINK.flush()
-                error = self._run(*LINK.next_cell())
-                LINK.send(["done", self._stdout.take(), self._stderr.take(), error])
+                self._take_cell()
         except MemoryError as error:
             vars(self._module).clear()
             self._die(traceback.walk_tb(error.__traceback__), OUT_OF_MEMORY)
+
+    def _take_cell(self) -> None:
+        error = self._run(*LINK.next_cell())
+        LINK.send(["done", self._stdout.take(), self._stderr.take(), error])
+        LINK.flush()
 
     def _run(self, code: str, names: dict[str, Json], now: float) -> str | None:
         sys.stdout, sys.stderr = self._stdout, self._stderr
@@ -165,8 +199,8 @@ class Session:
                 self._stderr.write(f"{name}() was called{times} but never awaited, so it did not run.\n")
             UNSTARTED.clear()
 
-    def _interrupted(self, number: int, frame: FrameType | None) -> None:
-        self._die(reversed(list(traceback.walk_stack(frame))), 1)
+    def _interrupted(self, number: int, top: FrameType | None) -> None:
+        self._die(reversed(list(traceback.walk_stack(top))), 1)
 
     def _die(self, frames: Iterable[tuple[FrameType, int]], status: int) -> NoReturn:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import fcntl
 import functools
@@ -65,6 +66,9 @@ def name_of(number: int) -> str:
 def program(*, programs: bool, network: bool, abi: int, warden: bool) -> bytes:
     """The compiled filter."""
     rules = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))
+    # A tree instead of a list, which the kernel installs sooner. libseccomp 2.4 has none.
+    with contextlib.suppress(OSError):
+        rules.set_attr(pyseccomp.Attr.CTL_OPTIMIZE, 2)
 
     def add(action: int, name: str, *conditions: Arg) -> None:
         # A negative number is a call that this processor or this libseccomp does not have.
