@@ -6,10 +6,11 @@ import math
 import typing
 from collections.abc import Iterable, Mapping
 from inspect import Parameter
+from types import GenericAlias
 from typing import Annotated, Any, NotRequired, get_args, get_origin
 
 import typing_extensions
-from pydantic import AllowInfNan, ConfigDict, Field, ValidationError
+from pydantic import AllowInfNan, Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from ferrule.catalog import hints, problems
@@ -18,6 +19,8 @@ from ferrule.catalog.validator import UNBUILDABLE, Validator, checkable
 from ferrule.core.errors import InvalidCall
 from ferrule.core.records import is_record
 
+_FURTHER = "**"
+"""The field under which `**kwargs` are checked."""
 _UNPACK = (typing.Unpack, typing_extensions.Unpack)
 
 
@@ -60,20 +63,31 @@ class Arguments:
 
     def _build(self, function: Any) -> Validator:
         make: Any = typing_extensions.TypedDict
-        if self._further is None:
-            return Validator(make("Arguments", self._fields), function)
-        record = make("Arguments", self._fields, extra_items=self._further)
-        record.__pydantic_config__ = ConfigDict(arbitrary_types_allowed=True, extra="allow")
-        return Validator(record, function)
+        further = {} if self._further is None else {_FURTHER: GenericAlias(dict, (str, self._further))}
+        return Validator(make("Arguments", self._fields | further), function)
 
     def validate(self, name: str, supplied: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            return self._validator.validate(supplied, by_name=True)  # type: ignore[no-any-return]
+            return self._checked(supplied)
         except ValidationError as error:
             errors = error.errors(include_url=False)
+        for each in errors:
+            if self._further is not None and each["loc"][:1] == (_FURTHER,):
+                each["loc"] = each["loc"][1:]
         # Raised out here, so that pydantic's error, which holds the values, is not attached to it.
         text = problems.describe(errors, root="", is_secret=self._is_secret, known=self._known)
         raise InvalidCall(f"{name}: {text}")
+
+    def _checked(self, supplied: Mapping[str, Any]) -> dict[str, Any]:
+        final: dict[str, Any]
+        if self._further is None:
+            final = self._validator.validate(supplied, by_name=True)
+            return final
+        declared = {key: value for key, value in supplied.items() if key in self._fields}
+        further = {key: value for key, value in supplied.items() if key not in self._fields}
+        final = self._validator.validate({**declared, _FURTHER: further}, by_name=True)
+        final.update(final.pop(_FURTHER))
+        return final
 
     def _is_secret(self, path: problems.Path) -> bool:
         return bool(path) and holds_secret(self._fields.get(str(path[0]), self._further))
@@ -84,6 +98,9 @@ class Arguments:
     def schema(self, docstring: str) -> dict[str, Any]:
         schema = self._validator.schema()
         schema.pop("title", None)
+        if further := schema["properties"].pop(_FURTHER, None):
+            schema["additionalProperties"] = further.get("additionalProperties", True)
+            schema["required"].remove(_FURTHER)
         texts = _parameter_texts(docstring)
         for name, entry in schema["properties"].items():
             annotation = self._fields.get(name)

@@ -129,12 +129,20 @@ def original_of(function: Any) -> Any:
             function = function.func
         elif isinstance(function, types.MethodType):
             function = function.__func__
-        elif (inner := getattr(function, "__ferrule_original__", function)) is not function or (inner := inspect.unwrap(function)) is not function:
+        elif isinstance(function, type) or not callable(function):
+            return function
+        elif inner := _wrapped_by(function):
             function = inner
-        elif not inspect.isroutine(function) and not isinstance(function, type) and callable(function):
+        elif not inspect.isroutine(function):
             function = type(function).__call__
         else:
             return function
+
+
+def _wrapped_by(function: Any) -> Any:
+    notes = getattr(function, "__dict__", {})
+    inner = notes.get("__ferrule_original__") or notes.get("__wrapped__")
+    return None if inner is function else inner
 
 
 if sys.version_info >= (3, 14):

@@ -121,7 +121,7 @@ def hiding_in(annotation: Any) -> bool | None:
     """True if the annotation hides its field, False if it reveals it, and None if it says neither."""
     for note in reversed(hints.notes_on(annotation)):
         if note is marks.hidden or isinstance(note, marks.Spec):
-            return note is marks.hidden or note.hidden
+            return note.hidden if isinstance(note, marks.Spec) else True
     return None
 
 

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from types import MemberDescriptorType, ModuleType
 from typing import Any
 
-from ferrule.catalog import marks
 from ferrule.catalog.layout import class_attribute, is_standard, layout_of
 from ferrule.catalog.members import View, unwrap
-from ferrule.catalog.python import bound_method
+from ferrule.catalog.python import bound_method, without_gate
 from ferrule.catalog.reach import is_data_type
 from ferrule.catalog.signature import FunctionSignature, signature_of
 from ferrule.core.codec import Portable
@@ -60,9 +59,7 @@ def method_signature(view: View, name: str) -> FunctionSignature:
     method = bound_method(view, name)
     member = class_attribute(view.cls, name)
     unbound = view.obj is view.cls and not isinstance(member, staticmethod | classmethod)
-    if raw := marks.mark_of(method, "__ferrule_raw__"):
-        return signature_of(marks.function_under(raw), method=unbound or hasattr(method, "__self__"))
-    return signature_of(method, method=unbound)
+    return signature_of(without_gate(method), method=unbound)
 
 
 def annotations_of(view: View) -> Iterator[Any]:

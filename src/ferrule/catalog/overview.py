@@ -42,7 +42,7 @@ class _Shape:
         return cls(tuple((path, _key(each)) for path, each in views), views)
 
 
-def _key(view: View) -> Hashable:
+def _key(view: View) -> tuple[Any, ...]:
     held = ((name, view.own[name]) for name in view.own_names())
     return (
         view.layout,

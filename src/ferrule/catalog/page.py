@@ -123,7 +123,8 @@ class Page:
         default = _default_of(view.cls, field.name)
         if default is not Parameter.empty and view.obj is not view.cls:
             default = Ellipsis  # on an instance, the default may well be the value
-        text = f"{field.name}: {stubs.type_text(annotation)}{stubs.default_text(field.name, annotation, default)}"
+        text = f"{field.name}: {stubs.type_text(annotation)}"
+        text += stubs.default_text(field.name, annotation, default)
         access = "read-only" if field.is_property and not field.settable else ""
         return _commented(text, stubs.remark_on(annotation, stubs.summary(field.description), access))
 

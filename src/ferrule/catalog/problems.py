@@ -132,7 +132,8 @@ def _merged(problems: list[_Problem]) -> list[_Problem]:
             continue
         choices = [_merged(each) for each in unions[slot].values()]
         if entered := [each for each in choices if len(each[0].path) > len(slot)]:
-            merged.extend(min(entered, key=len))
+            closest = min(entered, key=len)
+            merged.extend(closest)
         else:
             first, *others = dict.fromkeys(each[0].text for each in choices)
             text = " or ".join([first, *(each.removeprefix("must be ") for each in others)])

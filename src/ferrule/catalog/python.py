@@ -23,7 +23,10 @@ __all__ = [
     "operations_of",
     "prefix_of",
     "property_operation",
+    "without_gate",
 ]
+
+_RAW = "__ferrule_raw__"
 
 
 def operation_of(obj: Any, name: str, prefix: str | None = None) -> Operation:
@@ -49,10 +52,7 @@ def function_operation(fn: Callable[..., Any], name: str, owner: object | None =
     """The operation for any function or bound method, visible or not."""
     if not callable(fn):
         raise ConfigError(f"{name} must be a function, got a {type(fn).__name__}")
-    inherited: list[Any] = []
-    if isinstance(fn, MethodType):
-        inherited = _definitions(View(fn.__self__).cls, getattr(fn, "__name__", ""))
-    return _operation(fn, name, unwrap(owner), inherited, {})
+    return _operation(fn, name, unwrap(owner), _overridden_by(fn), {})
 
 
 def property_operation(obj: Any, name: str, prefix: str | None = None) -> Operation:
@@ -82,9 +82,16 @@ def bound_method(view: View, name: str) -> Any:
 
 
 def _method_operation(view: View, name: str, prefix: str) -> Operation:
-    return _operation(
-        bound_method(view, name), f"{prefix}.{name}", view.obj, _definitions(view.cls, name), {}
-    )
+    method, inherited = bound_method(view, name), _definitions(view.cls, name)
+    if name in view.own:
+        inherited += _overridden_by(method)
+    return _operation(method, f"{prefix}.{name}", view.obj, inherited, {})
+
+
+def _overridden_by(fn: Any) -> list[Any]:
+    if not isinstance(fn, MethodType):
+        return []
+    return _definitions(View(fn.__self__).cls, getattr(fn, "__name__", ""))
 
 
 def _definitions(cls: type, name: str) -> list[Any]:
@@ -97,7 +104,7 @@ def _definitions(cls: type, name: str) -> list[Any]:
 
 
 def _operation(fn: Any, name: str, owner: Any, inherited: list[Any], defaults: dict[str, Any]) -> Operation:
-    handler = _raw(fn)
+    handler = without_gate(fn)
     signature = signature_of(handler)
     facts = {"handler": handler, "mode": signature.mode, **defaults}
     for member in (*inherited, fn):
@@ -117,12 +124,15 @@ def _operation(fn: Any, name: str, owner: Any, inherited: list[Any], defaults: d
     )
 
 
-def _raw(fn: Any) -> Any:
+def without_gate(fn: Any) -> Any:
     """The callable without the wrapper that sends it through the gate."""
+    raw = marks.mark_of(fn, _RAW)
+    # `functools.wraps` copies the note onto any decorator around that wrapper, which must still run.
+    if raw is not None and marks.mark_of(marks.mark_of(fn, "__wrapped__"), _RAW) is raw:
+        raw = None
     if isinstance(fn, MethodType):
-        raw = marks.mark_of(fn, "__ferrule_raw__")
         return MethodType(marks.function_under(raw) if raw else fn.__func__, unwrap(fn.__self__))
-    return marks.mark_of(fn, "__ferrule_raw__") or fn
+    return marks.function_under(raw) if raw else fn
 
 
 def inherited_description(cls: type, name: str) -> str:
@@ -142,7 +152,7 @@ def _reconciler(given: Any, instance: Any, operation: str) -> Callable[[str], An
             raise ConfigError(
                 f"{operation}: reconcile names {given_name}, which is not a method of its object"
             )
-    function = _raw(given.__func__ if isinstance(given, staticmethod) else given)
+    function = without_gate(given.__func__ if isinstance(given, staticmethod) else given)
     wanted = signature_of(function).required_positional
     if wanted == 2 and instance is not None:
         return MethodType(function, instance)

@@ -35,7 +35,7 @@ def signature_of(fn: Any, *, method: bool = False) -> FunctionSignature:
     if not isinstance(fn, FunctionType):
         return _foreign_signature(fn, method)
     # Kept on the function, so that both go together. `functools.wraps` copies it to other functions.
-    cache = fn.__dict__.get(_CACHE)
+    cache: Any = fn.__dict__.get(_CACHE)
     if cache is None or cache[0] is not fn:
         cache = fn.__dict__[_CACHE] = (fn, {})
     if method not in cache[1]:
@@ -61,7 +61,7 @@ def _shared_signature(fn: Any, method: bool) -> FunctionSignature:
 
 
 class FunctionSignature:
-    """Arguments are one flat mapping: `*args` is a list under its own name, and `**kwargs` are further keys."""
+    """Arguments are one flat mapping: `*args` is a list under its name, and `**kwargs` are further keys."""
 
     def __init__(self, function: Any, method: bool) -> None:
         self._function, self._method = function, method
@@ -147,7 +147,7 @@ class FunctionSignature:
 
         returns = self.returns
         if self.mode == "stream" and get_origin(returns) in _STREAMS and get_args(returns):
-            returns = list[get_args(returns)[0]]  # type: ignore[misc,valid-type]
+            returns = list[get_args(returns)[0]]  # type: ignore[misc]
         return None if returns is Any else Validator.lenient(returns, self.original).schema("serialization")
 
     @cached_property
