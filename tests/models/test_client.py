@@ -165,6 +165,7 @@ async def test_an_address_may_be_written_in_any_usual_way(serve, model, ending, 
         ("openai/m", {"stream": True}, "cannot be an option"),
         ("openai/m", {"seed": object()}, "seed must be JSON data"),
         ("openai/m", {"timeout_s": 0}, "timeout_s must be a number above 0"),
+        ("anthropic/m", {"native_tools": False}, "needs a chat-completions server"),
         ("openai/m", {"retry_config": 3}, "retry_config must be a RetryConfig"),
     ],
 )

@@ -103,14 +103,27 @@ def test_bad_arguments_get_a_reason(written):
         arguments_of(ToolCall("1", "run", written))
 
 
-PIECES = [*'{}[]":,\\\n 1', "```", "python", "'''", "<think>", "</think>", CALL, '"function"', "\x00"]
+PIECES = [
+    "<tool_call>",
+    *'{}[]":,\\\n 1',
+    "```",
+    "python",
+    "'''",
+    "<think>",
+    "</think>",
+    CALL,
+    '"function"',
+    "\x00",
+]
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_no_reply_breaks_a_reader(text):
     assert code_in(text) != ""
-    assert all(call.name in NAMES and call.id for call in tool_calls_in(text, NAMES))
+    assert all(
+        call.id and (call.name in NAMES or "<tool_call>" in text) for call in tool_calls_in(text, NAMES)
+    )
     with suppress(ValueError):
         value = json_in(text)
         assert json_in(json.dumps(value)) == value

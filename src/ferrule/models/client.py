@@ -85,6 +85,8 @@ class CompletionClient(LLMClient):
         if not (isinstance(timeout_s, int | float) and timeout_s > 0):
             raise ConfigError(f"{self.model}: timeout_s must be a number above 0, got {timeout_s!r}")
         _check_parameters(self.model, parameters)
+        if not native_tools and self._endpoint.provider != "openai":
+            raise ConfigError(f"{self.model}: native_tools=False needs a chat-completions server (openai/…)")
         if not isinstance(retry_config, RetryConfig | None):
             raise ConfigError(f"{self.model}: retry_config must be a RetryConfig, got {retry_config!r}")
         self.retry_config = retry_config or RetryConfig()

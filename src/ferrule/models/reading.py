@@ -18,6 +18,8 @@ _PYTHON = frozenset({"python", "python3", "py", "py3", "ipython", "tool_code"})
 _FENCE = re.compile(r"(?P<before>[^`]*)(?P<ticks>`{3,})[ \t]*(?P<language>[\w+-]*)(?P<rest>[^`]*)")
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>")
 _LONE_THINKING_END = re.compile(r"^</think>", re.MULTILINE)
+_CALL_TAG = re.compile(r"<tool_call>\s*")
+_NAME = re.compile(r"""name["']?\s*:\s*["']([\w.-]+)""")
 _BRACKET = re.compile(r"[{\[]")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
@@ -42,13 +44,21 @@ def code_in(text: str) -> str | None:
 
 
 def tool_calls_in(text: str, names: Collection[str]) -> list[ToolCall]:
-    """The calls to the tools in `names` that a reply wrote out as JSON, bare or in `<tool_call>` tags."""
-    found = []
-    for value, _ in _values(_answer(text)):
+    """The calls that a reply wrote out as JSON: to the tools in `names`, or in a `<tool_call>` tag.
+
+    What is tagged is a call even if its tool is unknown or its JSON is broken. The model can then be
+    told so, where otherwise its attempt would be taken for its answer.
+    """
+    answer, found = _answer(text), []
+    tagged = {tag.end() for tag in _CALL_TAG.finditer(answer)}
+    for value, start, end in _values(answer):
+        if start in tagged and isinstance(value, ValueError):
+            name = _NAME.search(answer, start, end)
+            found.append(ToolCall("", name[1] if name else "tool_call", answer[start:end]))
         if isinstance(value, dict) and isinstance(value.get("tool_calls"), list):
             value = value["tool_calls"]
         for item in value if isinstance(value, list) else [value]:
-            if call := _as_call(item, names):
+            if call := _as_call(item, None if start in tagged else names):
                 found.append(call)
     # The ids depend on the text alone, so that a replayed reply reads the same.
     stem = _digest(text) if found else ""
@@ -69,7 +79,8 @@ def json_in(text: str) -> Any:
             return _loads(candidate)
         except ValueError:
             continue
-    value, _ = max(_values(text), key=lambda found: found[1], default=(ValueError("none was found"), 0))
+    nothing = (ValueError("none was found"), 0, 0)
+    value, _, _ = max(_values(text), key=lambda found: found[2] - found[1], default=nothing)
     if isinstance(value, ValueError):
         raise ValueError(f"the reply is not valid JSON: {value}")
     return value
@@ -170,8 +181,8 @@ def _is_program(body: str) -> bool:
     return any(isinstance(node, acts) for node in ast.walk(tree))
 
 
-def _values(text: str) -> Iterator[tuple[Any, int]]:
-    """Each outermost bracketed span with its length: its value, or the `ValueError` that it gave.
+def _values(text: str) -> Iterator[tuple[Any, int, int]]:
+    """Each outermost bracketed span: its value or the `ValueError` that it gave, its start and its end.
 
     A broken span is skipped whole, so a piece of a cut-off value is never taken for the value.
     """
@@ -185,7 +196,7 @@ def _values(text: str) -> Iterator[tuple[Any, int]]:
             value = error if isinstance(error, ValueError) else ValueError("it is nested too deeply")
             is_prose = isinstance(error, json.JSONDecodeError) and text[start + 1 : error.pos + 1].isalpha()
             position = start + 1 if is_prose else _end_of_span(text, start)
-        yield value, position - start
+        yield value, start, position
 
 
 def _end_of_span(text: str, start: int) -> int:
@@ -197,13 +208,13 @@ def _end_of_span(text: str, start: int) -> int:
     return len(text)
 
 
-def _as_call(item: Any, names: Collection[str]) -> ToolCall | None:
+def _as_call(item: Any, names: Collection[str] | None) -> ToolCall | None:
     if not isinstance(item, dict):
         return None
     if isinstance(item.get("function"), dict):
         item = item["function"]
     name = item.get("name") or item.get("tool") or item.get("function")
-    if not isinstance(name, str) or name not in names:
+    if not isinstance(name, str) or not (names is None or name in names):
         return None
     beside = {key: value for key, value in item.items() if key not in ("name", "tool", "function", "type")}
     arguments = next((item[key] for key in _ARGUMENT_KEYS if key in item), beside)
