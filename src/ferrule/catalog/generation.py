@@ -34,7 +34,7 @@ def is_generation(fn: Any) -> bool:
 def _compiled_ends_in_ellipsis(code: CodeType, documented: bool) -> bool:
     """With no source, go by positions: `...` compiles to nothing, but leaves its three columns behind."""
     steps = [
-        (step.opname, (at.lineno, at.col_offset, at.end_lineno, at.end_col_offset))
+        (_name_of(step), (at.lineno, at.col_offset, at.end_lineno, at.end_col_offset))
         for step in dis.get_instructions(code)
         if (at := step.positions) and at.lineno and at.col_offset is not None and at.end_col_offset
         if step.opname not in _FRAMING
@@ -54,3 +54,7 @@ def _compiled_ends_in_ellipsis(code: CodeType, documented: bool) -> bool:
         return False
     branches = {at for name, at in before if "JUMP_IF" in name or "_IF_" in name or name == "FOR_ITER"}
     return not any(name.startswith("RETURN_") and at in branches for name, at in before)
+
+
+def _name_of(step: dis.Instruction) -> str:
+    return "CONSTANT" if step.opname.endswith("_CONST") and step.argval is not None else step.opname

@@ -45,7 +45,7 @@ class Page:
             seen.update({id(subject): subject, id(type(subject)): subject})
             self._level = level
             parts[self._subject(subject, path)] = None
-        classes = self._schemas.classes.values() if self._depth else ()
+        classes = self._schemas.classes() if self._depth else ()
         return "\n\n".join(filter(None, [*parts, *classes]))
 
     def _subject(self, subject: Any, path: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from typing import Any
 from urllib.parse import unquote
@@ -11,7 +10,8 @@ from ferrule.catalog.problems import clipped
 from ferrule.catalog.stubs import MAX_DEFAULT_CHARS, block, docstring_lines
 
 MAX_DEPTH = 12
-MAX_CLASSES = 50
+MAX_STEPS = 200
+MAX_CLASSES = 100
 MAX_CHOICES = 50
 
 _SIMPLE = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
@@ -26,8 +26,8 @@ class SchemaTypes:
     """
 
     def __init__(self) -> None:
-        self.classes: dict[str, str] = {}
-        self._names: dict[tuple[str, str], str] = {}
+        self._named: list[tuple[str, dict[str, Any], Any]] = []
+        self._steps = 0
 
     def parameters(self, schema: Any) -> tuple[list[str], list[str]]:
         """The parameters of a `def`, required ones first, and a remark on each that has one."""
@@ -44,58 +44,63 @@ class SchemaTypes:
         further = ["**kwargs"] if isinstance(schema, dict) and schema.get("additionalProperties") else []
         return [*required, *optional, *further], remarks
 
-    def text(self, schema: Any, root: Any, hint: str, inside: tuple[int, ...] = ()) -> str:
-        if not isinstance(schema, dict) or len(inside) > MAX_DEPTH or id(schema) in inside:
+    def text(self, schema: Any, root: Any, hint: str) -> str:
+        """The annotation for a part of the schema `root`. `hint` names it if it needs a class."""
+        self._steps = 0
+        return self._text(schema, root, hint, 0)
+
+    def classes(self) -> list[str]:
+        """The TypedDicts that the annotations so far have named, and those that they name."""
+        blocks = []
+        for name, schema, root in self._named:
+            lines = docstring_lines(str(schema.get("description", "")), concise=True)
+            for field, entry in _properties(schema).items():
+                text = self.text(entry, root, field)
+                text = text if field in _listed(schema, "required") else f"NotRequired[{text}]"
+                lines.append(f"{field}: {text}" + (f"  # {remark}" if (remark := _remark(entry)) else ""))
+            blocks.append(block(f"class {name}(TypedDict)", lines))
+        return blocks
+
+    def _text(self, schema: Any, root: Any, hint: str, depth: int) -> str:
+        # References let a small schema stand for an endless or exponentially large type.
+        self._steps += 1
+        if not isinstance(schema, dict) or depth > MAX_DEPTH or self._steps > MAX_STEPS:
             return "Any"
-        inside = (*inside, id(schema))
         if isinstance(reference := schema.get("$ref"), str):
             name = reference.rpartition("/")[2].strip("#") or "Arguments"
-            target = _target(reference, root)
-            if _properties(target):
-                return self._class(target, root, name, inside)
-            return self.text(target, root, name, inside)
+            return self._text(_target(reference, root), root, name, depth + 1)
         if choices := [schema["const"]] if "const" in schema else _listed(schema, "enum"):
             listed = [clipped(repr(each), 80) for each in choices[:MAX_CHOICES]]
             return f"Literal[{', '.join(listed + ['...'] * (len(choices) > MAX_CHOICES))}]"
         if _properties(schema):
-            return self._class(schema, root, str(schema.get("title", hint)), inside)
+            return self._class_name(schema, root, str(schema.get("title", hint)))
         options = _listed(schema, "anyOf") or _listed(schema, "oneOf") or _listed(schema, "allOf")[:1]
-        options = options or [{**schema, "type": each} for each in _listed(schema, "type")]
-        if options:
-            # Unions of unions by reference would otherwise multiply at each level.
-            shown = options[: max(2, MAX_CHOICES >> len(inside))]
-            texts = dict.fromkeys(self.text(each, root, hint, inside) for each in shown)
-            return "Any" if "Any" in texts or len(shown) < len(options) else " | ".join(texts)
-        return self._container(schema, root, hint, inside)
+        if options := options or [{**schema, "type": each} for each in _listed(schema, "type")]:
+            texts = dict.fromkeys(self._text(each, root, hint, depth + 1) for each in options)
+            return "Any" if "Any" in texts else " | ".join(texts)
+        return self._container(schema, root, hint, depth + 1)
 
-    def _container(self, schema: dict[str, Any], root: Any, hint: str, inside: tuple[int, ...]) -> str:
+    def _container(self, schema: dict[str, Any], root: Any, hint: str, depth: int) -> str:
         kind = str(schema.get("type"))
         if kind == "array" and (items := _listed(schema, "prefixItems")):
-            return f"tuple[{', '.join(self.text(each, root, hint, inside) for each in items)}]"
+            return f"tuple[{', '.join(self._text(each, root, hint, depth) for each in items)}]"
         if kind == "array":
-            return f"list[{self.text(schema.get('items'), root, f'{hint} item', inside)}]"
+            return f"list[{self._text(schema.get('items'), root, f'{hint} item', depth)}]"
         if kind == "object":
-            return (
-                f"dict[str, {self.text(schema.get('additionalProperties'), root, f'{hint} value', inside)}]"
-            )
+            values = self._text(schema.get("additionalProperties"), root, f"{hint} value", depth)
+            return f"dict[str, {values}]"
         return _SIMPLE.get(kind, "Any")
 
-    def _class(self, schema: dict[str, Any], root: Any, hint: str, inside: tuple[int, ...]) -> str:
-        words = re.findall(r"[^\W_]+", hint[:60])
-        base = "".join(word[0].upper() + word[1:] for word in words) or "Item"
-        key = (base, json.dumps(schema, default=str))
-        if key in self._names:
-            return self._names[key]
-        if len(self.classes) >= MAX_CLASSES:
+    def _class_name(self, schema: dict[str, Any], root: Any, hint: str) -> str:
+        for name, known, known_root in self._named:
+            if known == schema and known_root.get("$defs") == root.get("$defs"):
+                return name
+        if len(self._named) >= MAX_CLASSES:
             return "dict[str, Any]"
-        name = self._names[key] = base if base not in self.classes else f"{base}{len(self.classes) + 1}"
-        self.classes[name] = ""
-        lines = docstring_lines(str(schema.get("description", "")), concise=True)
-        for field, entry in _properties(schema).items():
-            text = self.text(entry, root, field, inside)
-            text = text if field in _listed(schema, "required") else f"NotRequired[{text}]"
-            lines.append(f"{field}: {text}" + (f"  # {remark}" if (remark := _remark(entry)) else ""))
-        self.classes[name] = block(f"class {name}(TypedDict)", lines)
+        name = "".join(word[0].upper() + word[1:] for word in re.findall(r"[^\W_]+", hint[:60])) or "Item"
+        if any(name == taken for taken, _, _ in self._named):
+            name += f"_{len(self._named) + 1}"
+        self._named.append((name, schema, root))
         return name
 
 

@@ -68,6 +68,8 @@ def local_class(subject: Any, name: str) -> type | None:
     """The newest class of this name from a function around `subject` that has already returned."""
     outer = getattr(subject, "__qualname__", "").split(_LOCALS)[:-1]
     wanted = {_LOCALS.join([*outer[: depth + 1], name]) for depth in range(len(outer))}
+    if outer:
+        wanted.add(f"{subject.__qualname__.rpartition('.')[0]}.{name}")
     found, pending, seen = None, [object] if wanted else [], set()
     while pending:
         for cls in type.__subclasses__(pending.pop()):

@@ -56,7 +56,7 @@ def remark_on(annotation: Any, *further: Any) -> str:
         elif type(note).__module__.startswith(("annotated_types", "pydantic")):
             limits = ((sign, getattr(note, name, None)) for name, sign in _LIMITS.items())
             remarks.extend(f"{sign} {limit}" for sign, limit in limits if limit is not None)
-    return "; ".join(" ".join(each.split()) for each in dict.fromkeys(remarks) if each)
+    return "; ".join(" ".join(each.split()).removesuffix(".") for each in dict.fromkeys(remarks) if each)
 
 
 def _is_field_info(value: Any) -> bool:

@@ -104,16 +104,9 @@ def _prepare(cls: Any) -> None:
         return
     if is_typed_dict(cls) and type(cls).__module__ == "typing" and sys.version_info < (3, 12):
         _give_twin(cls)
-    elif typing_extensions.is_protocol(cls) and not getattr(cls, "_is_runtime_protocol", False):
-        setattr(cls, _TWIN, classmethod(_protocol_schema))
     elif is_model(cls) and not cls.__pydantic_complete__:
         names = {each.__name__: each for each in reachable(cls, with_hidden=True)}
         cls.model_rebuild(raise_errors=False, _types_namespace=scopes.locals_of(cls) | names)
-
-
-def _protocol_schema(cls: type, source: Any, handler: Any) -> Any:
-    # `isinstance` raises for a protocol that is not runtime-checkable. Its subclasses inherit this hook.
-    return core_schema.any_schema() if typing_extensions.is_protocol(cls) else handler(source)
 
 
 def _give_twin(cls: Any) -> None:
