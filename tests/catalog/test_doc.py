@@ -6,6 +6,7 @@ from enum import Enum
 from types import SimpleNamespace
 from typing import Annotated
 
+import httpx
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 
@@ -66,7 +67,7 @@ class Support:
     open_orders: int  # How many wait; read-only
     shell: Shell
     limit: Decimal
-    last: Any
+    last: Any | None
     def order(self, order_id: str, token: SecretStr = ...) -> Order | None:
         """Look an order up.
 
@@ -139,6 +140,12 @@ def test_an_object_may_write_its_own_page_and_tools_may_hold_each_other():
     assert doc(support.guide) == "Be brief."
     assert "# self.guide\nBe brief." in doc(support)
     assert doc(support).count("class Support") == 1
+
+
+def test_a_librarys_client_gets_a_pointer_instead_of_its_whole_manual():
+    with httpx.Client() as client:
+        page = overview(holding(client))
+    assert "doc(self.tools) lists them all" in page and "Old ones too." in page and len(page) < 1200
 
 
 def foreign(schema):

@@ -152,6 +152,20 @@ def test_an_object_may_supply_its_own_operations():
         operation_of(server, "wipe")
 
 
+def test_a_method_that_dispatches_on_type_can_be_called_by_name():
+    class Printer:
+        @functools.singledispatchmethod
+        def show(self, value):
+            return "anything"
+
+        @show.register
+        def _(self, value: int):
+            return "a number"
+
+    operation = operation_of(Printer(), "show")
+    assert operation.handler(**operation.signature.validate("show", {"value": 1})) == "a number"
+
+
 def test_a_method_written_in_c_can_be_called():
     stream = io.StringIO()
     operation = operation_of(stream, "write")

@@ -104,6 +104,7 @@ def test_values_are_converted(annotation, given, final):
         (float, "nan", 'x must be a finite number, got "nan"'),
         (Decimal, "Infinity", 'x must be a finite number, got "Infinity"'),
         (Decimal, "1e999999", 'x must have an exponent within ±1000, got "1e999999"'),
+        (int, Decimal("1e999999999"), "x must have an exponent within ±1000, got 1E+999999999"),
         (Order, {"total": math.nan}, "x.total must be a finite number, got nan"),
         (list[Order], [{"total": True}], "x[0].total must be a number, got true"),
         (Order, {}, "x.total is required"),
@@ -184,6 +185,23 @@ def test_a_secret_is_in_no_error_and_no_schema():
     for arguments in ({"key": "hunter2"}, {"key": ["hunter2"]}, {"kye": "hunter2"}, {"password": "hunter2"}):
         assert "hunter2" not in refusal(f, **arguments)
     assert "hunter2" not in json.dumps(signature_of(f).input_schema)
+
+
+def test_a_secret_default_inside_a_record_is_in_no_schema():
+    class Login(BaseModel):
+        pin: SecretStr | None = "hunter2"
+
+    signature = signature_of(taking(Login))
+    assert signature.secret_parameters == {"x"} and "hunter2" not in json.dumps(signature.input_schema)
+
+
+def test_a_strict_model_takes_what_it_would_take_from_json():
+    class Visit(BaseModel, strict=True):
+        day: dt.date
+        guests: int = 1
+
+    assert call(taking(Visit), {"day": "2030-01-31"}).day == dt.date(2030, 1, 31)
+    assert "x.guests must be an integer" in refusal(taking(Visit), {"day": "2030-01-31", "guests": "2"})
 
 
 def test_an_error_stays_short_however_large_the_input():

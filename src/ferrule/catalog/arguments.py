@@ -79,14 +79,12 @@ class Arguments:
         raise InvalidCall(f"{name}: {text}")
 
     def _checked(self, supplied: Mapping[str, Any]) -> dict[str, Any]:
-        final: dict[str, Any]
-        if self._further is None:
-            final = self._validator.validate(supplied, by_name=True)
-            return final
-        declared = {key: value for key, value in supplied.items() if key in self._fields}
-        further = {key: value for key, value in supplied.items() if key not in self._fields}
-        final = self._validator.validate({**declared, _FURTHER: further}, by_name=True)
-        final.update(final.pop(_FURTHER))
+        if self._further is not None:
+            further = {key: value for key, value in supplied.items() if key not in self._fields}
+            supplied = {key: value for key, value in supplied.items() if key in self._fields}
+            supplied[_FURTHER] = further
+        final: dict[str, Any] = self._validator.validate(supplied, by_name=True)
+        final.update(final.pop(_FURTHER, ()))
         return final
 
     def _is_secret(self, path: problems.Path) -> bool:

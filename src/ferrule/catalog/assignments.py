@@ -6,13 +6,14 @@ import ast
 import builtins
 import dis
 import inspect
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
 from ferrule.catalog import hints, scopes
-from ferrule.catalog.source import definition_of
+from ferrule.catalog.source import definition_of, last_line, source_lines
 
 CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 _STORE_ATTR = dis.opmap["STORE_ATTR"]
@@ -41,6 +42,10 @@ def assignments_in(function: FunctionType, constructor: bool) -> Iterator[Assign
     code = function.__code__
     if not code.co_argcount or _STORE_ATTR not in code.co_code[::2]:
         return
+    # Parsing every method of a large class is slow, and few of them annotate a field.
+    text = "".join(source_lines(function)[code.co_firstlineno - 1 : last_line(code)])
+    if not constructor and not re.search(r"\.\w+\s*:(?!\s*$)", text, re.MULTILINE):
+        return
     definition = definition_of(function)
     statements = [node for node in ast.walk(definition) if isinstance(node, ast.stmt)] if definition else []
     for node in sorted(statements, key=lambda node: node.lineno):
@@ -61,8 +66,8 @@ def _field_name(target: ast.expr, own: str) -> str | None:
 
 def _guess(value: ast.expr, function: FunctionType) -> Any:
     match value:
-        case ast.Constant(constant) if constant is not None:
-            return type(constant)
+        case ast.Constant(constant):
+            return Any | None if constant is None else type(constant)
         case ast.Name(name) if parameter := hints.written_signature(function).parameters.get(name):
             plain = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             return hints.resolve(parameter.annotation, function) if plain else Any

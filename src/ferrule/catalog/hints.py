@@ -125,7 +125,7 @@ def class_annotations(cls: type) -> dict[str, Any]:
 def original_of(function: Any) -> Any:
     """The function that the user wrote, under any wrappers."""
     while True:
-        if isinstance(function, functools.partial):
+        if isinstance(function, functools.partial | functools.partialmethod):
             function = function.func
         elif isinstance(function, types.MethodType):
             function = function.__func__

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum
 from inspect import Parameter
 from types import MethodType, ModuleType
@@ -24,6 +25,7 @@ from ferrule.core.records import is_model
 
 DEFAULT_DEPTH = 3
 MAX_NESTED_METHODS = 40
+MAX_MENTIONED_CHARS = 20_000
 
 _warned: set[tuple[str, str]] = set()
 
@@ -34,17 +36,25 @@ class Page:
         self._schemas = SchemaTypes()
         self._pending: list[tuple[Any, int, str]] = []
         self._level = 0
+        self._home = {"ferrule"}
 
     def render(self, subjects: Iterable[Any]) -> str:
         self._pending = [(unwrap(each), 0, "self") for each in subjects]
+        self._home.update(_package(_class_behind(each)) for each, _, _ in self._pending)
         parts: dict[str, None] = {}
+        mentioned = 0
         seen: dict[int, Any] = {}
         for subject, level, path in self._pending:
             if id(subject) in seen or level > self._depth:
                 continue
             seen.update({id(subject): subject, id(type(subject)): subject})
             self._level = level
-            parts[self._subject(subject, path)] = None
+            if mentioned > MAX_MENTIONED_CHARS:
+                parts["# More types and tools are left out; doc() describes each of them."] = None
+                break
+            text = self._subject(subject, path)
+            parts[text] = None
+            mentioned += len(text) if level else 0
         classes = self._schemas.classes() if self._depth else ()
         return "\n\n".join(filter(None, [*parts, *classes]))
 
@@ -72,9 +82,12 @@ class Page:
 
     def _mention(self, annotation: Any) -> None:
         for cls in classes_named(annotation):
-            # A library's classes would fill the page with methods that nobody asked about.
-            if is_data_type(cls) or (is_tool_class(cls) and len(View(cls).methods()) <= MAX_NESTED_METHODS):
+            if is_data_type(cls) or (is_tool_class(cls) and not self._is_bulky(View(cls))):
                 self._pending.append((cls, self._level + 1, ""))
+
+    def _is_bulky(self, view: View) -> bool:
+        """Whether it would fill the page with methods that nobody asked about, as a library's client does."""
+        return _is_library(view.cls, self._home) or len(view.methods()) > MAX_NESTED_METHODS
 
     def _heading(self, view: View) -> list[str]:
         if not self._level and not self._docstring:
@@ -99,8 +112,9 @@ class Page:
         if isinstance(view.obj, ModuleType):
             exported = getattr(view.obj, "__all__", methods)
             fields, methods = [], {name: mode for name, mode in methods.items() if name in exported}
-        if self._level and len(methods) > MAX_NESTED_METHODS:
-            lines.append(f'# Many methods: search_tools("words") finds them, and doc({path}) lists them all.')
+        if self._level and methods and self._is_bulky(view):
+            lines = stubs.docstring_lines(description_of(view), concise=True)
+            lines.append(f'# search_tools("words") finds its methods, and doc({path}) lists them all.')
         else:
             lines.extend(self._field(view, each, path) for each in fields)
             supplied = view.supplied()
@@ -156,6 +170,14 @@ class Page:
         return stubs.block(head, stubs.docstring_lines(text, self._concise))
 
 
+def _class_behind(subject: Any) -> Any:
+    """Whatever has the `__module__` that the subject was written in."""
+    if isinstance(subject, Operation):
+        subject = subject.handler
+    subject = hints.original_of(subject) if is_function(subject) else subject
+    return subject if isinstance(subject, type) or inspect.isfunction(subject) else type(subject)
+
+
 def _commented(line: str, remark: str) -> str:
     return f"{line}  # {remark}" if remark else line
 
@@ -165,11 +187,17 @@ def shown_type(view: View, field: Field) -> Any:
     if field.inferred is not Any or field.is_property:
         return field.inferred
     value = held_value(view, field.name)
-    if value is None or (
-        field.name in view.layout.fields and field.name in view.own and is_standard(type(value))
-    ):
-        return Any
-    return type(value)
+    return Any if value is None else type(value)
+
+
+def _package(cls: type) -> str:
+    return str(cls.__module__).partition(".")[0]
+
+
+def _is_library(cls: type, home: Collection[str]) -> bool:
+    """Whether it belongs to an installed package other than those in `home`."""
+    file = str(getattr(sys.modules.get(cls.__module__), "__file__", ""))
+    return _package(cls) not in home and ("site-packages" in file or "dist-packages" in file)
 
 
 def description_of(view: View) -> str:
@@ -178,6 +206,7 @@ def description_of(view: View) -> str:
         return inspect.cleandoc(view.obj.__doc__ or "")
     for base in view.cls.__mro__:
         foreign = is_framework(base) or is_standard(base) or base.__module__.startswith("ferrule.")
+        foreign = foreign or _is_library(base, [_package(view.cls)])
         text = vars(base).get("__doc__")
         # Dataclasses and named tuples make up a docstring that lists every field with its default.
         if isinstance(text, str) and not text.startswith(f"{base.__name__}("):

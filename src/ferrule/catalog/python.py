@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from ferrule.catalog import marks
+from ferrule.catalog import hints, marks
 from ferrule.catalog.layout import class_attribute, is_framework
 from ferrule.catalog.members import View, prefix_of, unwrap
 from ferrule.catalog.signature import signature_of
@@ -76,9 +76,23 @@ def bound_method(view: View, name: str) -> Any:
     if name in view.own:
         return view.own[name]
     member = class_attribute(view.cls, name)
+    if isinstance(member, functools.singledispatchmethod):
+        member = _dispatcher(member)
     if not hasattr(type(member), "__get__") or isinstance(member, functools.partial):
         return member
     return member.__get__(None if view.obj is view.cls else view.obj, view.cls)
+
+
+@functools.lru_cache(maxsize=256)
+def _dispatcher(member: Any) -> Any:
+    """Dispatch needs its first argument by position, and its bound form still lists `self`."""
+
+    @functools.wraps(member.func)
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        bound = inspect.signature(member.func).bind(*args, **kwargs)
+        return member.__get__(args[0], type(args[0]))(*bound.args[1:], **bound.kwargs)
+
+    return dispatch
 
 
 def _method_operation(view: View, name: str, prefix: str) -> Operation:
@@ -141,7 +155,7 @@ def inherited_description(cls: type, name: str) -> str:
 
 
 def _nearest_description(definitions: list[Any]) -> str:
-    texts = (marks.function_under(member).__doc__ for member in reversed(definitions))
+    texts = (hints.original_of(marks.function_under(member)).__doc__ for member in reversed(definitions))
     return inspect.cleandoc(next((text for text in texts if isinstance(text, str) and text), ""))
 
 

@@ -143,12 +143,12 @@ class FunctionSignature:
 
     @cached_property
     def output_schema(self) -> dict[str, Any] | None:
-        from ferrule.catalog.validator import Validator
+        from ferrule.catalog.validator import output_schema
 
         returns = self.returns
         if self.mode == "stream" and get_origin(returns) in _STREAMS and get_args(returns):
             returns = list[get_args(returns)[0]]  # type: ignore[misc]
-        return None if returns is Any else Validator.lenient(returns, self.original).schema("serialization")
+        return None if returns is Any else output_schema(returns, self.original)
 
     @cached_property
     def secret_parameters(self) -> frozenset[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import types
 import warnings
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, Generic, Literal, NotRequired, Required, get_args
 
@@ -15,8 +16,8 @@ from pydantic_core import PydanticCustomError, PydanticKnownError, SchemaError, 
 
 from ferrule.catalog import hints, scopes
 from ferrule.catalog.layout import layout_of
-from ferrule.catalog.problems import CHOICE
-from ferrule.catalog.reach import field_types, is_required_key, is_typed_dict, reachable
+from ferrule.catalog.problems import CHOICE, looks_secret
+from ferrule.catalog.reach import field_types, holds_secret, is_required_key, is_typed_dict, reachable
 from ferrule.core.records import is_model
 
 MAX_DECIMAL_EXPONENT = 1000
@@ -25,11 +26,13 @@ UNBUILDABLE = (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, Type
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, extra="forbid", defer_build=True)
 _NOT_SCHEMAS = frozenset({"default", "metadata", "serialization", "expected", "members", "config"})
 _NUMBER_ERRORS: dict[str, Any] = {"int": "int_type", "float": "float_type", "timedelta": "time_delta_type"}
+# JSON has no such values, so even a strict model takes them as text or lists, as it does from JSON.
+_NOT_IN_JSON = frozenset({"date", "datetime", "time", "timedelta", "uuid", "decimal", "enum", "tuple", "set"})
 _TWIN = "__get_pydantic_core_schema__"
 
 
 class Validator:
-    def __init__(self, annotation: Any, subject: Any = None) -> None:
+    def __init__(self, annotation: Any, subject: Any = None, *, quiet: bool = False) -> None:
         """`subject` is the function that the annotation belongs to. Raises one of `UNBUILDABLE`."""
         classes = reachable(annotation, with_hidden=True)
         for cls in classes:
@@ -46,7 +49,7 @@ class Validator:
                 if error.name in names:
                     raise
                 names[str(error.name)] = hints.find_name(subject, str(error.name))
-        if missing:
+        if missing and not quiet:
             listed = ", ".join(dict.fromkeys(missing))
             warn(
                 subject,
@@ -55,7 +58,8 @@ class Validator:
         self._core = _unwrapped(self._adapter.core_schema)
         config = core_schema.CoreConfig(hide_input_in_errors=True)
         # A model's own validator would not have the changes that `_hardened` makes.
-        self.validate = SchemaValidator(_hardened(self._core), config, _use_prebuilt=False).validate_python
+        validator = SchemaValidator(_hardened(self._core), config, _use_prebuilt=False)
+        self.validate: Callable[..., Any] = validator.validate_python
 
     @classmethod
     def lenient(cls, annotation: Any, subject: Any = None) -> Validator:
@@ -66,10 +70,17 @@ class Validator:
         return _Schemas().generate(self._core, mode)
 
 
+def output_schema(annotation: Any, subject: Any) -> dict[str, Any] | None:
+    """A tool's result is described and never checked, so what cannot be described needs no warning."""
+    try:
+        return Validator(annotation, subject, quiet=True).schema("serialization") or None
+    except UNBUILDABLE:
+        return None
+
+
 def checkable(annotation: Any, subject: Any) -> Any:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            Validator(annotation, subject)
+        Validator(annotation, subject, quiet=True)
     except UNBUILDABLE as error:
         warn(subject, f"cannot check {annotation}, so any value passes: {str(error).splitlines()[0]}")
         return Any
@@ -137,6 +148,8 @@ def _hardened(node: Any) -> Any:
     if not isinstance(kind, str):  # fields by their names
         return {key: _hardened(item) for key, item in node.items()}
     schema: Any = {key: item if key in _NOT_SCHEMAS else _hardened(item) for key, item in node.items()}
+    if kind in _NOT_IN_JSON:
+        schema["strict"] = False
     if kind == "union":
         choices = [each[0] if isinstance(each, tuple) else each for each in schema["choices"]]
         schema["choices"] = [(each, f"{CHOICE}{index}") for index, each in enumerate(choices)]
@@ -157,7 +170,7 @@ def _not_boolean(error: Any) -> Any:
     def check(value: Any) -> Any:
         if value is True or value is False:
             raise PydanticKnownError(error)
-        return value
+        return _modest(value) if type(value) is Decimal else value
 
     return check
 
@@ -192,12 +205,16 @@ class _Schemas(GenerateJsonSchema):
         return written
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
-        return self._without_hidden(super().model_schema(schema), schema["cls"])
+        return self._discreet(super().model_schema(schema), schema["cls"])
 
     def dataclass_schema(self, schema: Any) -> dict[str, Any]:
-        return self._without_hidden(super().dataclass_schema(schema), schema["cls"])
+        return self._discreet(super().dataclass_schema(schema), schema["cls"])
 
-    def _without_hidden(self, written: dict[str, Any], cls: Any) -> dict[str, Any]:
+    def _discreet(self, written: dict[str, Any], cls: Any) -> dict[str, Any]:
+        secret = {name for name, each in field_types(cls).items() if holds_secret(each)}
+        for name, entry in written.get("properties", {}).items():
+            if name in secret or looks_secret(name) or entry.get("format") == "password":
+                entry.pop("default", None)
         for name in layout_of(cls).hidden:
             info = getattr(cls, "__pydantic_fields__", {}).get(name)
             for key in (name, getattr(info, "alias", None), getattr(info, "serialization_alias", None)):
