@@ -1,1 +1,74 @@
-"""Tools for AI agents that are checked, approved and never run twice."""
+"""Tools for AI agents that are checked, approved and never run twice.
+
+Every public name is listed here, and imported when it is first used. `__init__.pyi` repeats the list for
+type checkers, and a test holds the two together.
+"""
+
+__version__ = "0.1.0"
+
+_PUBLIC = {
+    "agents.agent": ("Agent",),
+    "agents.generation": ("print_prompt",),
+    "agents.strategies": ("CodeActConfig", "CodeActStrategy", "PredictConfig", "PredictStrategy", "strategy"),
+    "catalog.doc": ("doc",),
+    "catalog.marks": ("hidden", "nosnapshot", "spec"),
+    "core.errors": (
+        "ConfigError",
+        "Conflict",
+        "Denied",
+        "Diverged",
+        "Fault",
+        "FerruleError",
+        "GenerationError",
+        "InvalidCall",
+        "InvariantError",
+        "LimitExceeded",
+        "Lost",
+        "NotFound",
+        "OutcomeUnknown",
+        "Rejected",
+        "RunCancelled",
+        "RunOwned",
+        "TimedOut",
+        "ToolFailed",
+        "Unavailable",
+    ),
+    "core.media": ("Audio", "File", "Image", "Video"),
+    "core.operation": ("Effect", "Operation"),
+    "core.principal": ("Principal",),
+    "core.response": ("ToolResponse",),
+    "gate.ambient": ("current_call",),
+    "gate.governed": ("tool",),
+    "gate.inbox": ("Waiting",),
+    "gate.options": ("Limits",),
+    "gate.rules": ("Rule",),
+    "journal.views": ("Approval",),
+    "models.client": ("CompletionClient", "RetryConfig", "get_llm_client"),
+    "models.contract": (
+        "ContextOverflow",
+        "LLMClient",
+        "LLMResponse",
+        "ModelRefused",
+        "ModelUnavailable",
+        "ToolCall",
+        "Usage",
+    ),
+    "models.fake": ("FakeLLMClient",),
+    "models.prices": ("Price",),
+    "runtime.background": ("RunHandle",),
+    "runtime.default": ("approvals", "approve", "cancel", "reject", "resolve", "resume", "run", "start"),
+    "runtime.runtime": ("Runtime",),
+}
+_MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'ferrule' has no attribute {name!r}")
+    value = globals()[name] = getattr(__import__(f"ferrule.{_MODULE_OF[name]}", fromlist=[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

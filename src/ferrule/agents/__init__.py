@@ -1,1 +1,1 @@
-"""Agents and the strategies that carry out their generation methods."""
+"""Agents: classes whose methods are tools, and whose `...` methods a model carries out."""

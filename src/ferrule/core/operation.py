@@ -40,6 +40,27 @@ class Signature(Protocol):
         """The final arguments, laid out as the handler takes them."""
 
 
+class Verbatim:
+    """The signature of a step that ferrule itself takes, whose keyword arguments need no checking."""
+
+    input_schema: dict[str, Any] = {"type": "object"}
+    output_schema: dict[str, Any] | None = None
+    secret_parameters: frozenset[str] = frozenset()
+
+    def bind(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(kwargs)
+
+    def validate(self, name: str, supplied: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(supplied)
+
+    def unbind(self, arguments: Mapping[str, Any]) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        return (), arguments
+
+
+VERBATIM = Verbatim()
+POLICED_KINDS = ("tool", "generation", "field")
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Operation:
     name: str
@@ -50,8 +71,8 @@ class Operation:
     scope: Literal["tools", "admin"] = "tools"
     mode: Literal["sync", "async", "stream"] = "async"
     """Whether the handler is a plain function, a coroutine function or an async generator."""
-    kind: Literal["tool", "generation", "cell", "model"] = "tool"
-    """Cells and model turns are recorded as calls, but policy does not apply to them."""
+    kind: Literal["tool", "generation", "field", "cell", "model", "timer"] = "tool"
+    """Cells, model turns and timers are recorded as calls, but policy does not apply to them."""
     approval: bool | str = False
     """True, or a CEL condition, when the tool itself asks for a person's approval."""
     timeout_s: float | None = None

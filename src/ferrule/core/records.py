@@ -41,7 +41,8 @@ def find_type(key: str) -> type | None:
     for part in generic.split("."):
         found = getattr(found, part, None)
     if isinstance(found, type) and bracket:
-        found = next((cls for cls in type.__subclasses__(found) if cls.__qualname__ == name), None)
+        variants: list[type] = type.__subclasses__(found)
+        found = next((cls for cls in variants if cls.__qualname__ == name), None)
     return found if isinstance(found, type) else _seen.get(key)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import astuple, replace
 
 from ferrule.journal.records import ApprovalRecord, ApprovalStatus, CallRecord, insert_sql
@@ -51,6 +52,15 @@ def decide(
         " WHERE id = ?",
         (status, by, time.time(), reason, result, error, id),
     )
+    sql = "UPDATE runs SET due_at = ? WHERE key = (SELECT run FROM approvals WHERE id = ?)"
+    tx.execute(sql, (time.time(), id))
+
+
+def due_at(tx: Transaction, ids: Iterable[str]) -> float | None:
+    """When a run that waits on these can go on, if nobody decides anything more."""
+    found = [approval for id in ids if (approval := locked(tx, id))]
+    times = [each.expires_at if each.status == "pending" else time.time() for each in found]
+    return min((moment for moment in times if moment is not None), default=None)
 
 
 def use(tx: Transaction, id: str, status: ApprovalStatus) -> bool:
@@ -74,6 +84,11 @@ def withdraw(tx: Transaction, run: int, call: int | None = None) -> None:
     )
 
 
+def any_unknown(tx: Transaction, run: int) -> bool:
+    sql = "SELECT 1 FROM approvals WHERE run = ? AND kind = 'unknown' AND +status = 'pending'"
+    return bool(tx.execute(sql, (run,)).fetchall())
+
+
 def delete(tx: Transaction, run: int) -> None:
     tx.execute("DELETE FROM approvals WHERE run = ?", (run,))
 
@@ -91,6 +106,11 @@ def get(db: Database, id: str) -> ApprovalRecord | None:
 def of_run(db: Database, run: int) -> list[ApprovalRecord]:
     rows = db.read("SELECT * FROM approvals WHERE run = :run ORDER BY created_at", {"run": run})
     return [_record(row) for row in rows]
+
+
+def of_call(db: Database, run: int, call: int) -> list[ApprovalRecord]:
+    sql = "SELECT * FROM approvals WHERE run = :run AND call = :call ORDER BY created_at"
+    return [_record(row) for row in db.read(sql, {"run": run, "call": call})]
 
 
 def pending(db: Database, tenant: str, limit: int) -> list[ApprovalRecord]:

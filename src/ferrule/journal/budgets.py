@@ -33,8 +33,8 @@ def to_dollars(units: int) -> Decimal:
 
 
 def set_cap(tx: Transaction, id: str, cap: int) -> None:
-    sql = "INSERT INTO budgets (id, cap, spent) VALUES (?, ?, 0) ON CONFLICT (id) DO UPDATE SET cap = excluded.cap"
-    tx.execute(sql, (id, cap))
+    sql = "INSERT INTO budgets (id, cap, spent) VALUES (?, ?, 0)"
+    tx.execute(f"{sql} ON CONFLICT (id) DO UPDATE SET cap = excluded.cap", (id, cap))
 
 
 def reserve(tx: Transaction, id: str, reservation: str, owner: str, amount: int) -> Balance | None:

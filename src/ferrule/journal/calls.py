@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from operator import attrgetter
 
+from ferrule.core.operation import POLICED_KINDS
 from ferrule.journal.records import CallRecord, RunRecord, insert_sql
 from ferrule.store.database import Database
 from ferrule.store.writer import Transaction
@@ -43,9 +44,14 @@ def of_run(db: Database, run: int, *, after: int = 0, limit: int = -1) -> list[C
     return [CallRecord(**row) for row in db.read(sql, {"run": run, "after": after, "limit": limit})]
 
 
+def with_state(db: Database, run: int) -> list[CallRecord]:
+    sql = "SELECT * FROM calls WHERE run = :run AND state IS NOT NULL ORDER BY id"
+    return [CallRecord(**row) for row in db.read(sql, {"run": run})]
+
+
 def tool_calls(db: Database, run: RunRecord) -> Iterator[CallRecord]:
     """The calls that policy applies to, a page at a time."""
     after = 0
     while page := of_run(db, run.key, after=after, limit=_PAGE):
-        yield from (call for call in page if call.kind in ("tool", "generation"))
+        yield from (call for call in page if call.kind in POLICED_KINDS)
         after = page[-1].id

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from ferrule.core.errors import Conflict, RunOwned
+from ferrule.core.errors import Conflict, NotFound, RunOwned, nearest
 from ferrule.journal import approvals, blobs, budgets, calls, runs
 from ferrule.journal.owners import Owners, describe_owner
-from ferrule.journal.records import FINISHED, ApprovalRecord, CallRecord, RunRecord
+from ferrule.journal.records import FINISHED, ApprovalRecord, CallRecord, RunRecord, check_id
 from ferrule.journal.values import Values
 from ferrule.store.database import Database
 from ferrule.store.home import prepare_home
@@ -26,16 +27,32 @@ class Journal:
         self.owners = Owners(home)
         self.stranded: set[int] = set()
         """Runs that this process has stopped, but could not write down as stopped."""
-        self._read_blob = partial(blobs.get, self.db)
+        self.read_blob = partial(blobs.get, self.db)
 
     def values(self) -> Values:
-        return Values(self.vault, self._read_blob)
+        return Values(self.vault, self.read_blob)
 
     def close(self) -> None:
         self.db.close()
         self.owners.close()
 
-    async def claim(self, wanted: RunRecord, large: Mapping[str, bytes]) -> RunRecord:
+    def find(self, tenant: str, project: str, id: str) -> RunRecord:
+        """The project's run of that id, or else the only one that any project has."""
+        check_id("a run id", id)
+        if run := runs.named(self.db, tenant, project, id):
+            return run
+        elsewhere = runs.named_anywhere(self.db, tenant, id)
+        if len(elsewhere) == 1:
+            return elsewhere[0]
+        if elsewhere:
+            projects = ", ".join(run.project for run in elsewhere[:5])
+            raise NotFound(f"several other projects have a run {id}: {projects}. Choose one with -C")
+        known = (run.id for run in runs.listing(self.db, tenant, project, limit=200))
+        raise NotFound(f"there is no run {id}{nearest(id, known)}")
+
+    async def claim(
+        self, wanted: RunRecord, large: Mapping[str, bytes], *, check_arguments: bool
+    ) -> RunRecord:
         """Create the run, or take over the one of that id. A finished run is returned as it is."""
         me = self.owners.me
 
@@ -46,7 +63,7 @@ class Journal:
                 blobs.put(tx, key, large)
             else:
                 key = run.key
-                _check_same(run, wanted)
+                _check_same(run, wanted, check_arguments)
                 if run.status in FINISHED:
                     return run
                 if run.owner and self.owners.alive(run.owner) and key not in self.stranded:
@@ -132,7 +149,9 @@ def settle(
     reason: str | None = None,
 ) -> None:
     """Record what came of a call that was cut off. If it was all there is to its run, that ends too."""
-    approvals.decide(tx, doubt.id, "failed" if error else "done", by, reason=reason, result=result, error=error)
+    approvals.decide(
+        tx, doubt.id, "failed" if error else "done", by, reason=reason, result=result, error=error
+    )
     call, run = calls.locked(tx, doubt.run, doubt.call), runs.locked(tx, doubt.run)
     if call and run and call.parent is None and run.owner is None and run.status not in FINISHED:
         call.status, call.result, call.error = "failed" if error else "completed", result, error
@@ -140,10 +159,10 @@ def settle(
         runs.update(tx, run.key, status=call.status, result=result, error=error)
 
 
-def _check_same(run: RunRecord, wanted: RunRecord) -> None:
+def _check_same(run: RunRecord, wanted: RunRecord, check_arguments: bool) -> None:
     if run.name != wanted.name:
         raise Conflict(f"run {run.id} is a run of {run.name}, not of {wanted.name}. Choose another id.")
-    if run.fingerprint != wanted.fingerprint:
+    if check_arguments and run.fingerprint != wanted.fingerprint:
         raise Conflict(f"run {run.id} was started with other arguments. Repeat them, or choose another id.")
 
 
@@ -152,6 +171,7 @@ def _bury(tx: Transaction, owner: str) -> None:
     for run in runs.owned_by(tx, owner):
         doubtful = cut_off(tx, run.key, "the process ended while the call was running", None)
         runs.take(tx, run.key, None, "waiting" if doubtful or run.status == "waiting" else "interrupted")
+        runs.update(tx, run.key, due_at=time.time())  # its tools may be able to reconcile
 
 
 def _remove(tx: Transaction, keys: list[int]) -> None:

@@ -5,6 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
+from ferrule.core.errors import InvalidCall
+
+MAX_ID_LENGTH = 200
+
 RunStatus: TypeAlias = Literal[
     "running", "waiting", "interrupted", "capped", "diverged", "completed", "failed", "cancelled"
 ]
@@ -56,6 +60,8 @@ class RunRecord:
     cost: int = 0
     created_at: float
     updated_at: float
+    due_at: float | None = None
+    """When a waiting run can go on: something was decided then, or will expire."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -112,6 +118,12 @@ class ApprovalRecord:
     expires_at: float | None = None
     decided_at: float | None = None
     used_at: float | None = None
+
+
+def check_id(what: str, id: object) -> None:
+    if not (isinstance(id, str) and 0 < len(id) <= MAX_ID_LENGTH and id.isprintable() and id.strip()):
+        shown = repr(id)[:60]
+        raise InvalidCall(f"{what} must be text of 1 to {MAX_ID_LENGTH} printable characters, got {shown}")
 
 
 def insert_sql(table: str, record: type, *, without: str = "") -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -35,7 +36,7 @@ def take(tx: Transaction, key: int, owner: str | None, status: RunStatus) -> Non
     """Start a new epoch, which fences the last owner."""
     tx.execute(
         "UPDATE runs SET epoch = epoch + 1, owner = :owner, status = :status, error = NULL,"
-        " updated_at = :now WHERE key = :key",
+        " due_at = NULL, updated_at = :now WHERE key = :key",
         {"key": key, "owner": owner, "status": status, "now": time.time()},
     )
 
@@ -86,6 +87,19 @@ def named_anywhere(db: Database, tenant: str, id: str) -> list[RunRecord]:
 
 def to_join(db: Database, joinable: str) -> list[RunRecord]:
     rows = db.read("SELECT * FROM runs WHERE joinable = :joinable ORDER BY key", {"joinable": joinable})
+    return [RunRecord(**row) for row in rows]
+
+
+def due(db: Database, project: str, factories: Sequence[str] | None, limit: int) -> list[RunRecord]:
+    """Released runs, from the one that can go on soonest. With `factories`, only theirs."""
+    named = {f"factory{number}": factory for number, factory in enumerate(factories or ())}
+    theirs = "IS NOT NULL" if factories is None else f"IN ({', '.join(':' + name for name in named)})"
+    rows = db.read(
+        "SELECT * FROM runs INDEXED BY runs_due WHERE due_at IS NOT NULL AND status = 'waiting'"
+        f" AND owner IS NULL AND project = :project AND factory {theirs} AND kind = 'run'"
+        " ORDER BY due_at LIMIT :limit",
+        {"project": project, "limit": limit, **named},
+    )
     return [RunRecord(**row) for row in rows]
 
 

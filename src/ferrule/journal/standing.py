@@ -24,7 +24,9 @@ class StandingApproval:
 
 def grant(tx: Transaction, run: RunRecord, agent: str, tool: str, by: str) -> None:
     standing = StandingApproval(new_id(), run.tenant, run.project, agent, tool, by, time.time())
-    tx.execute(insert_sql("standing_approvals", StandingApproval) + " ON CONFLICT DO NOTHING", astuple(standing))
+    tx.execute(
+        insert_sql("standing_approvals", StandingApproval) + " ON CONFLICT DO NOTHING", astuple(standing)
+    )
 
 
 def revoke(tx: Transaction, tenant: str, id: str) -> StandingApproval | None:

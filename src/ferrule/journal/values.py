@@ -47,6 +47,10 @@ class Values(records.RecordCodec):
 
     def __init__(self, vault: Vault, read_blob: Callable[[str], bytes]) -> None:
         self.blobs: dict[str, bytes] = {}
+        self.lost = 0
+        """How many live objects could not be brought back so far."""
+        self.unkept = 0
+        """How many were written that could not be."""
         self.path_of: Callable[[Any], str | None] = lambda _: None
         self.object_at: Callable[[str], Any] = lambda _: None
         self._vault = vault
@@ -63,6 +67,13 @@ class Values(records.RecordCodec):
         if type(data) is dict and data.get(TAG) == "large":
             return json.loads(self._read_blob(data["hash"]))
         return data
+
+    def take_blobs(self) -> dict[str, bytes]:
+        taken: dict[str, bytes] = {}
+        with suppress(KeyError):
+            while self.blobs:  # other threads may be adding and taking too
+                digest, taken[digest] = self.blobs.popitem()
+        return taken
 
     def write_result(self, value: Any) -> str:
         """Never fails, for the call has happened: what cannot be kept is recorded as lost."""
@@ -126,6 +137,7 @@ class Values(records.RecordCodec):
         data = {TAG: "object", "type": type(value).__name__}
         if (path := self.path_of(value)) is not None:
             data["path"] = path
+        self.unkept += path is None
         return data
 
     def decode_other(self, data: dict[str, Json], depth: int) -> Any:
@@ -144,6 +156,7 @@ class Values(records.RecordCodec):
                 return self._read_blob(data["hash"])
             case "object":
                 found = self.object_at(data["path"]) if "path" in data else None
+                self.lost += found is None
                 return LostValue(f"a {data['type']}") if found is None else found
         return super().decode_other(data, depth)
 

@@ -1,1 +1,7 @@
-"""Reads the settings, wires the layers together, and holds the admin operations."""
+"""Reads settings, wires everything together, and holds the admin operations."""
+
+from ferrule.runtime.background import RunHandle
+from ferrule.runtime.default import current_runtime, default_gate
+from ferrule.runtime.runtime import Runtime
+
+__all__ = ["RunHandle", "Runtime", "current_runtime", "default_gate"]

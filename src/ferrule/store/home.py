@@ -23,5 +23,5 @@ def prepare_home(home: Path) -> None:
             home.chmod(0o700)
     except OSError as error:
         raise ConfigError(
-            f"cannot use {home} as ferrule's home: {error.strerror}. Set FERRULE_HOME to a folder of your own."
+            f"cannot use {home} as ferrule's home: {error.strerror}. Set FERRULE_HOME to another folder."
         ) from None

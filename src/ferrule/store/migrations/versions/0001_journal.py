@@ -25,12 +25,14 @@ def upgrade() -> None:
         sa.Column("parent", sa.BigInteger),
         *(_required(name, sa.BigInteger) for name in ("epoch", "turns", "tokens", "cost")),
         *(_required(name, sa.Double) for name in ("created_at", "updated_at")),
+        sa.Column("due_at", sa.Double),
     )
     op.create_index("runs_by_id", "runs", ["id", "tenant", "project"], unique=True)
     op.create_index("runs_by_project", "runs", ["tenant", "project", "key"])
     _partial_index("runs_by_status", "runs", ["status", "key"], "status <> 'completed'")
     _partial_index("runs_by_owner", "runs", ["owner"], "owner IS NOT NULL")
     _partial_index("runs_by_parent", "runs", ["parent"], "parent IS NOT NULL")
+    _partial_index("runs_due", "runs", ["due_at"], "due_at IS NOT NULL AND status = 'waiting'")
     _partial_index("runs_to_join", "runs", ["joinable"], "joinable IS NOT NULL")
 
     op.create_table(

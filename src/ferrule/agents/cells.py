@@ -1,0 +1,113 @@
+"""The cells of one generation call. Each is a recorded flow, which a resume runs again for its variables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ferrule import sandbox
+from ferrule.agents.host import AgentHost
+from ferrule.agents.names import Names
+from ferrule.agents.strategies import CodeActConfig
+from ferrule.core.codec import Json, dumps
+from ferrule.core.errors import ConfigError, FerruleError, Unavailable
+from ferrule.core.media import Media
+from ferrule.core.operation import VERBATIM, Effect, Operation
+from ferrule.core.plain import digest
+from ferrule.core.secrets import scrub
+from ferrule.gate.ambient import current_call
+from ferrule.gate.call import Call
+
+if TYPE_CHECKING:
+    from ferrule.agents.generation import Generation
+
+DEFAULT_TIMEOUT_S = 30.0
+
+
+class CellStopped(FerruleError):
+    """A limit or a crash ended the sandbox. The message is what the model is told."""
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    text: str
+    failed: bool = False
+    returned: bool = False
+    value: str | None = None
+    """What it returned, as the text of the sandbox's typed JSON."""
+    media: Sequence[Media] = ()
+
+
+class Cells:
+    def __init__(self, generation: Generation, config: CodeActConfig) -> None:
+        self._generation, self._config = generation, config
+        self._sandbox: sandbox.Sandbox | None = None
+        self._opened = 0
+        self.failed = False
+        """Whether the last cell did."""
+        self._operation = Operation(
+            name="execute_python", handler=self._run, signature=VERBATIM, effect=Effect.FLOW, kind="cell"
+        )
+        if config.executor != "monty":
+            sandbox.warm()  # while the model is thinking
+
+    async def run(self, code: str) -> Output:
+        try:
+            output: Output = await self._generation.call.run.gate.call(self._operation, (), {"code": code})
+        except CellStopped as stopped:
+            await self.close()
+            self._opened += 1
+            output = Output(str(stopped), failed=True)
+        self.failed = output.failed
+        return output
+
+    def value_of(self, output: Output) -> Any:
+        return self._host.crossing.read(output.value)
+
+    async def close(self) -> None:
+        if open_one := self._sandbox:
+            self._sandbox = None
+            await open_one.close()
+
+    async def _run(self, code: str) -> Output:
+        call = current_call()
+        call.computing = lambda: self._sandbox is None or self._sandbox.computing
+        box = self._sandbox or await self._open(call)
+        self._host.begin(call)
+        names: dict[str, Json] = self._names.needed_by(code)
+        cell = await box.run(code, names, call.record.started_at)
+        parts = [cell.stdout, cell.stderr, cell.error, *self._host.remarks(cell)]
+        if cell.stopped:
+            parts.append(
+                "The sandbox was restarted: the variables that you set are gone. Calls made so far stand."
+            )
+        text = scrub("\n".join(part.rstrip("\n") for part in parts if part))
+        if cell.stopped:
+            raise CellStopped(text)
+        value = dumps(cell.value) if cell.returned else None
+        return Output(text, cell.error is not None, cell.returned, value, tuple(self._host.shown))
+
+    async def _open(self, call: Call) -> sandbox.Sandbox:
+        config, generation, run = self._config, self._generation, call.run
+        self._host = AgentHost(generation)
+        self._names = Names(generation, self._host)
+        spec = sandbox.SandboxSpec(
+            executor=config.executor,
+            confine=config.confine,
+            read=[Path(folder).expanduser().resolve() for folder in config.read],
+            write=[Path(folder).expanduser().resolve() for folder in config.write],
+            home=run.gate.journal.home,
+            seed=int(digest(f"{run.record.nonce} {generation.call.record.id} {self._opened}")[:15], 16),
+            timeout_s=config.cell_timeout or DEFAULT_TIMEOUT_S,
+            memory_mb=config.memory_mb,
+        )
+        try:
+            self._sandbox = await sandbox.open_sandbox(spec, self._host)
+        except (ConfigError, Unavailable) as trouble:  # this machine's, not the run's
+            if call.sheltered:
+                raise
+            run.stop("interrupted", trouble)
+            await run.unwind(call)
+        return self._sandbox

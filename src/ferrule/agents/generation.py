@@ -1,0 +1,153 @@
+"""One call of a generation method: its prelude, its turn at the agent, and then its strategy."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ferrule.agents import cascade
+from ferrule.agents.events import Event
+from ferrule.agents.prelude import run_prelude
+from ferrule.agents.strategies import MODEL, STRATEGY, CodeActStrategy, Strategy
+from ferrule.catalog.checks import Check, check_for
+from ferrule.catalog.signature import FunctionSignature, signature_of
+from ferrule.core.errors import ConfigError, GenerationError
+from ferrule.gate.ambient import current_call
+from ferrule.gate.call import Call
+from ferrule.gate.seats import turn_at
+
+if TYPE_CHECKING:
+    from ferrule.agents.agent import Agent
+    from ferrule.models.contract import LLMClient
+
+MAX_NESTING = 10
+
+_ENCLOSING: ContextVar[tuple[Generation, ...]] = ContextVar("ferrule.generations", default=())
+_DEFAULT = CodeActStrategy()
+
+
+@dataclass(eq=False)
+class Generation:
+    agent: Agent
+    method: Any
+    variables: dict[str, Any]
+    """The arguments, and what the statements before the `...` left."""
+    nested: bool = False
+    """Whether it is inside another generation call on the same agent."""
+    chosen_llm: Any = None
+    events: list[Event] = field(default_factory=list)
+    call: Call = field(init=False)
+    call_id: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{type(self.agent).__name__}.{self.method_name}"
+
+    @property
+    def method_name(self) -> str:
+        return str(self.method.__name__)
+
+    @cached_property
+    def original(self) -> Any:
+        return self.method.__ferrule_original__
+
+    @cached_property
+    def signature(self) -> FunctionSignature:
+        return signature_of(self.original, method=True)
+
+    @cached_property
+    def check(self) -> Check:
+        return check_for(self.signature.returns)
+
+    @property
+    def strategy(self) -> Strategy:
+        return getattr(self.method, STRATEGY, None) or _DEFAULT
+
+    def add(self, event: Event) -> None:
+        event.call_id = self.call_id
+        self.events.append(event)
+        if self.call_id:
+            self.agent.events.add(event)
+
+    def client(self) -> LLMClient:
+        return self._client
+
+    def model_name(self) -> str:
+        """A replay needs no model, so a missing one is an error only when a request is to be sent."""
+        with suppress(ConfigError):
+            return self._client.model
+        return "model"
+
+    @cached_property
+    def _client(self) -> LLMClient:
+        return cascade.choose(self.agent, self.call, self.chosen_llm, getattr(self.method, MODEL, None))
+
+
+async def generate(agent: Agent, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    call, enclosing = current_call(), _ENCLOSING.get()
+    enclosing = tuple(outer for outer in enclosing if not outer.call.run.ended.is_set)
+    if len(enclosing) >= MAX_NESTING:
+        raise GenerationError(f"{call.name}: generation methods are nested more than {MAX_NESTING} deep")
+    outer = next((each for each in reversed(enclosing) if each.agent is agent), None)
+    generation = Generation(agent, method, {}, nested=outer is not None, chosen_llm=cascade.CHOSEN.get())
+    generation.call, generation.call_id = call, f"{call.run.record.nonce[:8]}-{call.record.id}"
+    async with _turn(generation, outer, enclosing):
+        arguments = generation.signature.bind(call.name, args, kwargs)
+        prelude = await run_prelude(generation.original, agent, arguments)
+        if prelude.returned:
+            return prelude.value
+        generation.variables = prelude.variables
+        return await generation.strategy.carry_out(generation)
+
+
+@asynccontextmanager
+async def _turn(
+    generation: Generation, outer: Generation | None, enclosing: tuple[Generation, ...]
+) -> AsyncIterator[None]:
+    """Calls on one agent are made one at a time, as are the calls that one of them makes."""
+    history = generation.agent.events
+    async with turn_at(outer or history):
+        inherited = None
+        with suppress(ConfigError):
+            inherited = generation.client()
+        within = _ENCLOSING.set((*enclosing, generation))
+        chosen, model = cascade.CHOSEN.set(None), cascade.INHERITED.set(inherited)
+        try:
+            yield
+        except Exception:
+            _keep(generation)
+            raise
+        except BaseException:
+            history.forget(generation.call_id)
+            raise
+        else:
+            _keep(generation)
+        finally:
+            _ENCLOSING.reset(within)
+            cascade.CHOSEN.reset(chosen)
+            cascade.INHERITED.reset(model)
+
+
+def _keep(generation: Generation) -> None:
+    if not generation.nested and generation.events:
+        generation.agent.events.share(generation.call_id)
+        if generation.call.parent:
+            generation.call.note = generation.events
+
+
+async def print_prompt(method: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Print the first request that a generation method would send. No model is called."""
+    from ferrule.agents.conversation import Conversation
+
+    if not (inspect.ismethod(method) and hasattr(method, "__ferrule_original__")):
+        raise ConfigError("print_prompt takes a generation method of an agent, such as agent.handle")
+    generation = Generation(method.__self__, method.__func__, {})  # type: ignore[arg-type]
+    signature, name = generation.signature, generation.name
+    arguments = signature.validate(name, signature.bind(name, args, kwargs))
+    generation.variables = (await run_prelude(generation.original, generation.agent, arguments)).variables
+    print("\n\n".join(f"── {each.role} ──\n{each.content}" for each in Conversation(generation).messages))

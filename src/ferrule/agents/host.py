@@ -1,0 +1,193 @@
+"""Answers the sandbox: every call and every assignment that the code makes goes through the gate."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from ferrule.agents import assignments
+from ferrule.agents.crossing import Crossing
+from ferrule.agents.preview import media_in
+from ferrule.catalog.doc import doc, overview, search_members
+from ferrule.catalog.members import field_of, members, prefix_of
+from ferrule.catalog.python import function_operation, operation_of, property_operation
+from ferrule.core.codec import TAG, CodecError, Json
+from ferrule.core.errors import InvalidCall, NotFound, ToolFailed, nearest
+from ferrule.core.media import Media
+from ferrule.core.operation import VERBATIM, Effect, Operation
+from ferrule.core.records import key_of
+from ferrule.core.response import message_of
+from ferrule.core.tracing import span
+from ferrule.gate.call import Call
+from ferrule.gate.routes import prefix_for
+from ferrule.gate.stages import through_the_gate
+from ferrule.journal.values import LostValue
+from ferrule.sandbox import Answer, Cell, Raised, Request
+
+if TYPE_CHECKING:
+    from ferrule.agents.generation import Generation
+
+MAX_SHOWN = 20
+MAX_DOC_CHARS = 30_000
+_FUNCTIONS = "module"
+
+
+async def _sleep(seconds: float) -> None:
+    await asyncio.sleep(seconds)
+
+
+_TIMER = Operation(name="sleep", handler=_sleep, signature=VERBATIM, effect=Effect.READ, kind="timer")
+
+
+class AgentHost:
+    def __init__(self, generation: Generation) -> None:
+        self._agent = generation.agent
+        self._functions: dict[str, Operation] = {}
+        self.crossing = Crossing(generation.agent)
+
+    def begin(self, cell: Call) -> None:
+        self._cell = cell
+        self._effects: list[Call] = []
+        self.shown: list[Media] = []
+
+    def remarks(self, cell: Cell) -> list[str]:
+        """After a failure the model cannot tell which of its calls were made, and might make them again."""
+        made = [
+            call for call in self._effects if hasattr(call, "record") and call.record.status == "completed"
+        ]
+        if cell.error is None or not made:
+            return []
+        names = ", ".join(call.name for call in made[:20]) + (", …" if len(made) > 20 else "")
+        return [f"These calls of the cell did take effect, so do not repeat them: {names}."]
+
+    def function(self, name: str, function: Any) -> Json:
+        """Offer a function of the agent's module to the code."""
+        mode = "sync"
+        if function is not None:
+            self._functions[name] = function_operation(function, f"{prefix_for(function)}.{name}")
+            mode = self._functions[name].mode
+        return {TAG: "function", "ref": _FUNCTIONS, "name": name, "mode": mode}
+
+    async def answer(self, request: Request) -> Answer:
+        made: list[Call] = []
+        try:
+            value, error = await self._carry_out(request, made), None
+        except Exception as failure:
+            bases = [key_of(base) for base in type(failure).__mro__[1:-1]]
+            value, error = None, Raised(key_of(type(failure)), message_of(failure), bases)
+        record = getattr(made[0], "record", None) if made else None
+        return Answer(value, error, record.finished_at if record else None)
+
+    async def _carry_out(self, request: Request, made: list[Call]) -> Json:
+        receive = self.crossing.receive
+        if request.action == "doc":
+            return self._doc(request)
+        if request.action == "show":
+            return self._show(receive(list(request.args)))
+        if request.action == "sleep":
+            await self._call(_TIMER, (), {"seconds": request.args[0]}, made)
+            return None
+        if request.action == "call":
+            return await self._call_method(request, made)
+        target = self.crossing.object_at(request.ref)
+        if request.action == "get":
+            return await self._get(target, request.name, made)
+        args, path = receive(list(request.args)), receive(list(request.path))
+        operation, arguments = assignments.operation_for(target, request, args, path)
+        await self._call(operation, (), arguments, made)
+        return None
+
+    async def _call_method(self, request: Request, made: list[Call]) -> Json:
+        receive = self.crossing.receive
+        args, kwargs = receive(list(request.args)), {k: receive(v) for k, v in request.kwargs.items()}
+        if request.ref == _FUNCTIONS and request.name == "search_tools":
+            return _search_tools(self._agent, *args, **kwargs)
+        operation = self._operation(request.ref, request.name)
+        with span(f"method_call.{request.name}"):
+            result = await self._call(operation, args, kwargs, made)
+        self._show_quietly(result)
+        return self._send(operation.name, result)
+
+    def _operation(self, ref: str, name: str) -> Operation:
+        if ref == _FUNCTIONS and name in self._functions:
+            return self._functions[name]
+        target = self.crossing.object_at(ref)
+        try:
+            return operation_of(target, name)
+        except NotFound:
+            raise _no_attribute(target, name) from None
+
+    async def _call(self, operation: Operation, args: Any, kwargs: dict[str, Any], made: list[Call]) -> Any:
+        cell = self._cell
+        call = Call(cell.run, cell, operation, operation.signature.bind(operation.name, args, kwargs))
+        call.positional = len(args)
+        made.append(call)
+        if operation.effect is not Effect.READ and operation.kind != "field":
+            self._effects.append(call)
+        return await through_the_gate(call)
+
+    async def _get(self, target: Any, name: str, made: list[Call]) -> Json:
+        if isinstance(target, LostValue):
+            getattr(target, name)
+        if (found := field_of(target, name)) is None:
+            raise _no_attribute(target, name)
+        if found.is_property:
+            value = await self._call(property_operation(target, name), (), {}, made)
+        else:
+            value = object.__getattribute__(target, name)
+        if isinstance(value, LostValue):
+            bool(value)
+        try:
+            return self.crossing.encode_field(value)
+        except CodecError as error:
+            raise ToolFailed(f"{prefix_of(target)}.{name} cannot be given to the code: {error}") from None
+
+    def _send(self, name: str, result: Any) -> Json:
+        try:
+            return self.crossing.encode(result)
+        except CodecError as error:
+            raise ToolFailed(f"{name} did run, but its result cannot be given to the code: {error}") from None
+
+    def _doc(self, request: Request) -> str:
+        subjects = [self._subject(data) for data in request.args] or [self._agent]
+        text = doc(*subjects, **self.crossing.receive(dict(request.kwargs)))
+        if len(text) <= MAX_DOC_CHARS:
+            return text
+        if len(subjects) == 1 and not callable(subjects[0]):
+            return overview(subjects[0], MAX_DOC_CHARS)
+        return text[:MAX_DOC_CHARS] + "\n# cut short; ask for less at a time"
+
+    def _subject(self, data: Json) -> Any:
+        if isinstance(data, dict) and data.get(TAG) == "function":
+            if data.get("ref") == _FUNCTIONS and data.get("name") == "search_tools":
+                return _search_tools
+            operation = self._operation(data["ref"], data["name"])
+            return operation.handler if hasattr(operation.signature, "returns") else operation
+        if isinstance(data, str):  # a name, as in doc("refund")
+            return self._operation("self", data.removeprefix("self.")).handler
+        return self.crossing.receive(data)
+
+    def _show(self, values: list[Any]) -> None:
+        found = media_in({"values": values})
+        if not found:
+            raise InvalidCall("show() takes an Image, Audio, Video or File; print() anything else")
+        if len(self.shown) + len(found) > MAX_SHOWN:
+            raise InvalidCall(f"a cell may show at most {MAX_SHOWN} things")
+        self.shown += [media for media in found if media not in self.shown]
+
+    def _show_quietly(self, result: Any) -> None:
+        """A tool that returns a picture means it to be looked at."""
+        if isinstance(result, Media) and result.kind == "image" and len(self.shown) < MAX_SHOWN:
+            self._show([result])
+
+
+def _search_tools(agent: object, /, query: str, limit: int = 8) -> str:
+    """The methods of `self` and of its tools that best match some words."""
+    return search_members(agent, str(query), min(int(limit), 50))
+
+
+def _no_attribute(target: Any, name: str) -> AttributeError:
+    """A hidden member is reported exactly as a missing one is."""
+    visible = members(target)
+    hint = nearest(name, [*visible.methods, *visible.fields])
+    return AttributeError(f"{type(target).__name__!r} object has no attribute {name[:100]!r}{hint}")

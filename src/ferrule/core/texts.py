@@ -1,0 +1,46 @@
+"""Reads text files as people's editors save them."""
+
+from __future__ import annotations
+
+import codecs
+import stat
+from pathlib import Path
+
+from ferrule.core.errors import ConfigError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """With `\\n` for every line ending. Raises `ConfigError`, naming the file."""
+    try:
+        if stat.S_ISDIR(path.stat().st_mode):
+            raise ConfigError(f"{path} is a folder, not a file")
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > max_bytes:
+        raise ConfigError(f"{path} is larger than the limit of {max_bytes:,} bytes")
+    try:
+        return decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not text; save it as UTF-8") from None
+
+
+def decode_text(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return data.decode(encoding)
+    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252")  # what Windows programs call ANSI

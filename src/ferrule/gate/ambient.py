@@ -1,0 +1,60 @@
+"""The gate and the call that the running code is inside."""
+
+from __future__ import annotations
+
+import threading
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from ferrule.core.errors import ConfigError, NotFound
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ferrule.core.principal import Principal
+    from ferrule.gate.call import Call
+    from ferrule.gate.gate import Gate
+
+CALL: ContextVar[Call | None] = ContextVar("ferrule.call", default=None)
+GATE: ContextVar[Gate | None] = ContextVar("ferrule.gate", default=None)
+CALLER: ContextVar[Principal] = ContextVar("ferrule.caller")
+"""Whom an admin operation acts for."""
+# An application opens its runtime in one task and serves requests in others, which share no context.
+OPEN_GATES: list[Gate] = []
+
+_loading = threading.Lock()
+_default: Callable[[], Gate] | None = None
+
+
+def enclosing_call() -> Call | None:
+    """A task that outlives the run which started it is outside that run."""
+    call = CALL.get()
+    return None if call is None or call.run.finished else call
+
+
+def current_call() -> Call:
+    """The call that this code is carrying out."""
+    if (call := CALL.get()) is None:
+        raise NotFound("current_call() works only inside a tool, while ferrule is calling it")
+    return call
+
+
+def current() -> Gate:
+    """The gate of the enclosing call or `Runtime`, or else that of the default runtime."""
+    if call := enclosing_call():
+        return call.run.gate
+    if (gate := GATE.get()) and gate in OPEN_GATES:
+        return gate
+    return OPEN_GATES[-1] if OPEN_GATES else (_default or _load_default())()
+
+
+def _load_default() -> Callable[[], Gate]:
+    global _default
+    from importlib.metadata import entry_points
+
+    with _loading:
+        for entry in entry_points(group="ferrule.runtime", name="default"):
+            _default = entry.load()
+    if _default is None:
+        raise ConfigError("ferrule is not installed as a package; install it, or open a ferrule.Runtime")
+    return _default

@@ -1,0 +1,121 @@
+"""Waiting for a person. A run in which nothing else is going on is released, and then holds nothing."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from ferrule.core.bridge import wait
+from ferrule.core.errors import Fault, FerruleError
+from ferrule.gate.call import Call
+from ferrule.gate.run import Released, Run
+from ferrule.journal import approvals, runs
+from ferrule.journal.records import ApprovalRecord
+from ferrule.journal.views import Approval, approval_view, summary
+
+if TYPE_CHECKING:
+    from ferrule.gate.gate import Gate
+
+log = logging.getLogger("ferrule")
+
+BRIEF_IDLE_S = 0.05
+"""For a caller that will not wait: long enough for calls made together to ask together."""
+
+
+class Waiting(FerruleError):
+    """The run waits for a person. Run it again, or resume it, once they have decided."""
+
+    fault = Fault.POLICY
+
+    def __init__(self, run_id: str, approvals: Sequence[Approval]) -> None:
+        self.run_id = run_id
+        self.approvals = list(approvals)
+        super().__init__(f"run {run_id} waits for a person: " + "; ".join(map(request_for, approvals)))
+
+    def __reduce__(self) -> tuple[type, tuple[str, list[Approval]]]:
+        return type(self), (self.run_id, self.approvals)
+
+
+def request_for(approval: Approval) -> str:
+    """What waits, and the command that answers it."""
+    call = summary(approval.tool, approval.arguments)
+    if approval.kind == "approval":
+        return f"{call} needs approval (`ferrule approve {approval.id}`)"
+    return f"the outcome of {call} is unknown (`ferrule resolve {approval.id}`)"
+
+
+async def decision_on(call: Call, request: ApprovalRecord, *, announce: bool = True) -> ApprovalRecord:
+    """The request, once it is no longer pending."""
+    if request.status != "pending":
+        return request
+    run = call.run
+    if not run.awaited:
+        await run.write(None, lambda tx, key: runs.update(tx, key, status="waiting"))
+    run.awaited.append(request.id)
+    try:
+        if announce:
+            announce_all(run, [request])
+        with run.gate.journal.db.signals.listening():
+            request = await _wait(call, request)
+    finally:
+        if not run.stopping(call).is_set:
+            run.awaited.remove(request.id)
+        run.moves += 1
+    if not run.awaited:
+        await run.write(None, lambda tx, key: runs.update(tx, key, status="running"))
+    return request
+
+
+async def _wait(call: Call, request: ApprovalRecord) -> ApprovalRecord:
+    run, db = call.run, call.run.gate.journal.db
+    idle_s = run.gate.idle_s if run.options.wait else BRIEF_IDLE_S
+    moves, quiet_since = run.moves, time.monotonic()
+    while True:
+        signal = db.signals.next
+        now = approvals.get(db, request.id)
+        run.notice_takeover()
+        await run.check(call)
+        if now is None or now.status == "withdrawn":
+            raise Released
+        if now.status != "pending":
+            return now
+        if run.busy() or run.moves != moves:
+            moves, quiet_since = run.moves, time.monotonic()
+        elif time.monotonic() - quiet_since >= idle_s and not (run.fragile and run.options.wait):
+            run.stop("waiting")
+        if call.holds_loop and not call.sheltered:
+            run.stop("waiting")
+        await wait(signal, run.stopping(call), timeout=min(max(idle_s / 4, 0.01), 1, _time_left([now])))
+
+
+async def any_decided(gate: Gate, requests: Sequence[ApprovalRecord]) -> None:
+    """How the caller of a released run waits."""
+    db = gate.journal.db
+    with db.signals.listening():
+        while requests:
+            signal = db.signals.next
+            if len(still_pending(gate, (request.id for request in requests))) < len(requests):
+                return
+            await wait(signal, timeout=_time_left(requests))
+
+
+def still_pending(gate: Gate, ids: Iterable[str]) -> list[ApprovalRecord]:
+    found = (approvals.get(gate.journal.db, id) for id in ids)
+    return [request for request in found if request and request.status == "pending"]
+
+
+def announce_all(run: Run, requests: Iterable[ApprovalRecord]) -> None:
+    for request in requests:
+        if request.id not in run.announced and run.gate.ask:
+            run.announced.add(request.id)
+            try:
+                run.gate.ask(approval_view(run.values, request, run.record), run.options.wait)
+            except Exception:
+                log.exception("could not ask for a decision on %s", request.id)
+
+
+def _time_left(requests: Iterable[ApprovalRecord]) -> float:
+    ends = [request.expires_at - time.time() for request in requests if request.expires_at is not None]
+    return max(min([*ends, 3600]), 0.001)

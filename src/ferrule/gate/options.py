@@ -1,0 +1,66 @@
+"""What the caller of a run chooses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from ferrule.core.errors import ConfigError
+from ferrule.core.principal import Principal
+from ferrule.journal.records import check_id
+
+if TYPE_CHECKING:
+    from ferrule.gate.call import Call
+    from ferrule.gate.recording import Recording
+    from ferrule.gate.run import Run
+    from ferrule.journal.records import CallRecord
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """A run that reaches one is `capped`, and goes on when it is resumed under a higher one."""
+
+    turns: int = 500
+    tokens: int = 20_000_000
+    """Input and output together, over all of the run's model calls."""
+    seconds: float = 3600
+    """Of work since the run was started or resumed. Waiting for a person does not count."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, bool) or not (isinstance(value, int | float) and value > 0):
+                raise ConfigError(f"the limit on {field.name} must be a number above 0, got {value!r}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunOptions:
+    id: str | None = None
+    """The same id resumes the run, or returns its result."""
+    principal: Principal | None = None
+    wait: bool = True
+    """False raises `Waiting` where the caller would wait for a person."""
+    kind: str | None = None
+    """`run` or `call`. With none, a flow is a run and anything else a one-call run."""
+    join: bool = True
+    """Whether a call with no id may join an equal one that waits, or whose result nobody has had."""
+    factory: str | None = None
+    resuming: bool = False
+    """The arguments come from the journal, so they are not compared with it."""
+    limits: Limits | None = None
+    budget: str | None = None
+    observer: Callable[[Call], None] | None = None
+    """Is shown each call when it starts, and again when `call.record.finish` is set."""
+    on_open: Callable[[Run], None] | None = None
+    """Is called whenever this process has become the run's owner."""
+    on_item: Callable[[Any], None] | None = None
+    recording: Callable[[Run, list[CallRecord]], Recording] | None = None
+    """Replaces the usual way of replaying what was recorded."""
+
+    def __post_init__(self) -> None:
+        if self.id is not None:
+            check_id("a run id", self.id)
+
+
+DEFAULTS = RunOptions()

@@ -1,0 +1,83 @@
+"""An effect's intent is on disk before it starts, so a call that is cut off is never just forgotten."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ferrule.core.errors import Rejected
+from ferrule.core.operation import Effect, Operation
+from ferrule.gate import unknown
+from ferrule.gate.call import Call, Proceed
+from ferrule.journal import approvals
+from ferrule.store.writer import Transaction
+
+
+async def intent(call: Call, proceed: Proceed) -> Any:
+    run, operation = call.run, call.operation
+    if run.fields and operation.owner is not None:
+        run.fields.watch(call)
+    if operation.effect is Effect.ONCE:
+        return await _at_most_once(call, proceed)
+    if operation.effect is Effect.IDEMPOTENT or operation.kind == "model":
+        await unknown.none_pending(call)
+    call.record.status = "running"
+    if call.approval or _announces_itself(operation):
+        await _write(call, durable=operation.effect is Effect.IDEMPOTENT)
+    if operation.kind == "model":
+        run.costly.add(call)
+    return await proceed(call)
+
+
+def _announces_itself(operation: Operation) -> bool:
+    """What is free to repeat needs no intent: its row is written once, with its outcome."""
+    if operation.effect is Effect.READ or operation.scope == "admin":
+        return False
+    return operation.kind in ("tool", "generation")
+
+
+async def _at_most_once(call: Call, proceed: Proceed) -> Any:
+    run, record = call.run, call.record
+    while True:
+        if record.status == "unknown":
+            resolution = await unknown.resolution_of(call)
+            if resolution.status == "done":
+                return unknown.result_of(call, resolution.result)
+            if resolution.status == "failed":
+                raise run.values.read_error(resolution.error)
+            retry = resolution.id
+        else:
+            await unknown.none_pending(call)
+            retry = None
+        await run.check(call)
+        earlier = record.attempt
+        record.attempt, record.status = approvals.new_id(), "running"
+        call.dispatched = False
+        run.costly.add(call)
+        try:
+            await _write(call, durable=True, retry=retry)
+        except _Overtaken:
+            record.attempt, record.status = earlier, "unknown"
+            run.settle(call)
+            continue
+        try:
+            return await proceed(call)
+        except Exception as error:
+            if not (call.dispatched and unknown.leaves_doubt(error)):
+                raise
+            await unknown.mark(call, error)
+
+
+class _Overtaken(Exception):
+    """The old attempt's outcome arrived between the decision to retry and the retry."""
+
+
+async def _write(call: Call, *, durable: bool, retry: str | None = None) -> None:
+    approval, call.approval = call.approval, None
+
+    def spend(tx: Transaction, key: int) -> None:
+        if approval and not approvals.use(tx, approval, "approved"):
+            raise Rejected(f"{call.name} was not run: its approval has been used already")
+        if retry and not approvals.use(tx, retry, "retry"):
+            raise _Overtaken
+
+    await call.run.write(call, spend, durable=durable)

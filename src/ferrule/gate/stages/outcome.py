@@ -1,0 +1,147 @@
+"""A call's outcome is committed before its caller sees it, and callers see outcomes in that order."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+from ferrule.core.bridge import Latch, blocking, wait
+from ferrule.core.errors import OutcomeUnknown
+from ferrule.core.operation import Effect
+from ferrule.gate import unknown
+from ferrule.gate.call import Call, Proceed
+from ferrule.gate.inbox import still_pending
+from ferrule.gate.run import Halt, Released, Work
+from ferrule.journal import approvals, calls, runs
+from ferrule.store.writer import Transaction
+
+
+async def outcome(call: Call, proceed: Proceed) -> Any:
+    try:
+        try:
+            value = await proceed(call)
+        except Exception as error:
+            await _commit(call, None, error)
+            raise
+        except GeneratorExit:
+            raise
+        except BaseException as interruption:
+            with suppress(Released):
+                await _cut_short(call, interruption)
+            raise
+        await _commit(call, value, None)
+        return value
+    finally:
+        call.run.settle(call)
+
+
+async def _commit(call: Call, value: Any, error: Exception | None) -> None:
+    run, record = call.run, call.record
+    if isinstance(error, OutcomeUnknown) and run.doubts:
+        if call.parent is None:
+            run.stop("waiting", error)
+        return
+    if call.parent is None and run.costly - {call}:
+        run.settle(call)
+        await run.drain()
+    if call not in run.costly and (call.ordinals or call.operation.effect is Effect.FLOW):
+        await run.check(call)  # its code may have swallowed `Released` and made something up
+    if run.recording:
+        await run.recording.conclude(call, value, error)
+    if error is None:
+        unkept = run.values.unkept
+        record.result = run.values.write_result(value)
+        if run.values.unkept > unkept and call.operation.effect is not Effect.READ:
+            run.fragile = True
+    else:
+        record.error = run.values.write_error(error)
+    start_changed = run.fields is not None and run.fields.save(call)
+    record.finish, record.finished_at = next(run.ticks), time.time()
+    record.status = "completed" if error is None else "failed"
+
+    def work(tx: Transaction, key: int) -> None:
+        if start_changed and run.root:
+            calls.put(tx, key, run.root.record)
+        if call.operation.kind == "model":
+            runs.add_turn(tx, key, record.input_tokens + record.output_tokens, record.cost or 0)
+        if call.verdict and call.verdict.then == "deny":
+            approvals.withdraw(tx, key, record.id)
+        if call.with_outcome:
+            call.with_outcome(tx)
+
+    try:
+        await (conclude_run(call) if call.parent is None else _write_in_turn(call, work))
+    except Released:
+        if call.operation.effect is Effect.ONCE and call.dispatched:
+            await _keep_as_evidence(call, value, error)
+        raise
+    run.show(call)
+
+
+async def _write_in_turn(call: Call, work: Work) -> None:
+    if blocking() or call.holds_loop:  # it would wait for a loop that is waiting for it
+        return await call.run.write(call, work)
+    earlier, mine = call.run.last_delivery, Latch()
+    call.run.last_delivery = mine
+    try:
+        await call.run.write(call, work)
+        if earlier and not earlier.is_set:
+            await wait(earlier)
+    finally:
+        mine.set()
+
+
+async def conclude_run(root: Call) -> None:
+    """The first call's outcome is the run's."""
+    run, record = root.run, root.run.record
+    columns = {
+        "status": root.record.status,
+        "result": root.record.result,
+        "error": root.record.error,
+        "owner": None,
+        "joinable": None if run.options.join else record.joinable,
+    }
+
+    def conclude(tx: Transaction, key: int) -> None:
+        runs.update(tx, key, **columns)
+        approvals.withdraw(tx, key)
+
+    for name, value in columns.items():
+        setattr(record, name, value)
+    await run.write(root, conclude if run.written else None)
+    run.finished = True
+    run.halted.set()
+    run.ended.set()
+
+
+async def _keep_as_evidence(call: Call, value: Any, error: Exception | None) -> None:
+    run = call.run
+    if run.halt and run.unwritable:
+        failure = OutcomeUnknown(f"{call.name} ran, but its outcome was not recorded: {run.halt.error}")
+        run.halt = Halt(run.halt.status, failure, 0)
+    else:
+        await unknown.record_late(call, call.record.attempt or "", value, error)
+
+
+async def _cut_short(call: Call, interruption: BaseException) -> None:
+    run, record = call.run, call.record
+    once = call.operation.effect is Effect.ONCE
+    if once and record.status == "running":
+        if call.dispatched:
+            await unknown.mark(call, interruption)
+        else:
+            record.status = "skipped"
+            if not run.unwritable:
+                await run.write(call)
+    if run.halted.is_set or not isinstance(interruption, asyncio.CancelledError):
+        return
+    # The run's own code cancelled it, and will go on.
+    if record.status == "unknown":
+        if not call.sheltered and still_pending(run.gate, [record.attempt or ""]):
+            run.stop("waiting")  # what follows a timeout is often a retry
+    elif call.parent and call.operation.kind != "timer":
+        record.finish, record.finished_at = next(run.ticks), time.time()
+        record.status = "cancelled"
+        await run.write(call, lambda tx, key: approvals.withdraw(tx, key, record.id))

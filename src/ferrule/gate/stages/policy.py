@@ -1,0 +1,28 @@
+"""Today's rules decide on every call that has not started, even one that was approved earlier."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import Any
+
+from ferrule.core.codec import dumps
+from ferrule.core.errors import Denied
+from ferrule.core.operation import POLICED_KINDS
+from ferrule.gate.call import Call, Proceed
+from ferrule.gate.rules import ToolFacts
+
+
+def policy(call: Call, proceed: Proceed) -> Awaitable[Any]:
+    operation = call.operation
+    if call.resumed or operation.kind not in POLICED_KINDS or operation.scope == "admin":
+        return proceed(call)
+    own = {"server": operation.server, "destructive": operation.destructive, "approval": operation.approval}
+    if any(own.values()):
+        call.record.facts = dumps(own)
+    facts = ToolFacts(
+        operation.name, operation.effect.value, operation.server, operation.destructive, operation.approval
+    )
+    call.verdict = call.run.gate.policy.decide(facts, call.encoded, call.principal)
+    if call.verdict.then == "deny":
+        raise Denied(f"{call.name} was denied by {call.verdict.why}")
+    return proceed(call)

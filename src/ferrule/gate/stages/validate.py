@@ -1,0 +1,36 @@
+"""The arguments are checked and converted. What comes out is what policy sees, and what runs."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import Any
+
+from ferrule.core.codec import CodecError, Json
+from ferrule.core.errors import InvalidCall
+from ferrule.gate.call import Call, Proceed
+
+
+def validate(call: Call, proceed: Proceed) -> Awaitable[Any]:
+    if call.encoded is None:
+        finalise(call)
+    call.record.arguments = stored(call, call.encoded)
+    return proceed(call)
+
+
+def finalise(call: Call) -> None:
+    call.arguments = call.operation.signature.validate(call.name, call.supplied)
+    call.encoded = encode(call, call.arguments)
+
+
+def encode(call: Call, arguments: dict[str, Any]) -> Json:
+    try:
+        return call.run.values.encode(arguments)
+    except CodecError as error:
+        raise InvalidCall(f"{call.name}: the arguments cannot be recorded: {error}") from None
+
+
+def stored(call: Call, encoded: Json) -> str:
+    try:
+        return call.run.values.write(encoded)
+    except CodecError as error:
+        raise InvalidCall(f"{call.name}: the arguments cannot be recorded: {error}") from None

@@ -1,0 +1,109 @@
+"""A person's answers to what waits for them. Each only records: the run's owner carries on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from ferrule.core.errors import Conflict, Denied, NotFound, ToolFailed, nearest
+from ferrule.core.principal import Principal
+from ferrule.journal import approvals, blobs, runs, standing
+from ferrule.journal.journal import Journal, settle
+from ferrule.journal.owners import describe_owner
+from ferrule.journal.records import ApprovalRecord, RunRecord
+from ferrule.journal.views import Approval, approval_view
+from ferrule.store.writer import Transaction
+
+_ANSWERED_WITH = {
+    "approval": "waits for approval; answer it with `approve` or `reject`",
+    "unknown": "is an unknown outcome; answer it with `resolve` and --done, --retry or --failed",
+}
+
+
+async def approve(journal: Journal, who: Principal, id: str, *, always: bool) -> Approval:
+    def record(tx: Transaction, request: ApprovalRecord, run: RunRecord) -> None:
+        approvals.decide(tx, id, "approved", who.person)
+        if always:
+            standing.grant(tx, run, request.agent, request.tool, who.person)
+
+    return await _decide(journal, who, id, "approval", record)
+
+
+async def reject(journal: Journal, who: Principal, id: str, reason: str) -> Approval:
+    def record(tx: Transaction, request: ApprovalRecord, run: RunRecord) -> None:
+        approvals.decide(tx, id, "rejected", who.person, reason=reason or None)
+
+    return await _decide(journal, who, id, "approval", record)
+
+
+async def resolve_done(journal: Journal, who: Principal, id: str, result: object) -> Approval:
+    values = journal.values()
+    stored = values.write_result(result)
+
+    def record(tx: Transaction, doubt: ApprovalRecord, run: RunRecord) -> None:
+        blobs.put(tx, run.key, values.blobs)
+        settle(tx, doubt, who.person, result=stored)
+
+    return await _decide(journal, who, id, "unknown", record)
+
+
+async def resolve_failed(journal: Journal, who: Principal, id: str, reason: str) -> Approval:
+    def record(tx: Transaction, doubt: ApprovalRecord, run: RunRecord) -> None:
+        failure = ToolFailed(f"{doubt.tool} did not take effect" + (f": {reason}" if reason else ""))
+        settle(tx, doubt, who.person, error=journal.values().write_error(failure), reason=reason or None)
+
+    return await _decide(journal, who, id, "unknown", record)
+
+
+async def resolve_retry(journal: Journal, who: Principal, id: str, *, force: bool) -> Approval:
+    def record(tx: Transaction, doubt: ApprovalRecord, run: RunRecord) -> None:
+        if run.status in ("completed", "failed", "cancelled"):
+            raise Conflict(f"run {run.id} is {run.status}, so nothing can be retried; use --done or --failed")
+        if not force and doubt.attempt_owner and journal.owners.alive(doubt.attempt_owner):
+            raise Conflict(
+                f"the first attempt at {doubt.tool} may still be running in "
+                f"{describe_owner(doubt.attempt_owner)}. Wait for it or end it, or add --force"
+            )
+        approvals.decide(tx, id, "retry", who.person)
+
+    return await _decide(journal, who, id, "unknown", record)
+
+
+async def _decide(
+    journal: Journal,
+    who: Principal,
+    id: str,
+    kind: Literal["approval", "unknown"],
+    record: Callable[[Transaction, ApprovalRecord, RunRecord], None],
+) -> Approval:
+    if not who.person:
+        raise Denied("only a person may decide what waits for a person")
+
+    def decide(tx: Transaction) -> tuple[ApprovalRecord, RunRecord] | None:
+        request = approvals.locked(tx, id)
+        run = runs.locked(tx, request.run) if request else None
+        if request is None or run is None or run.tenant != who.tenant:
+            return None
+        if request.kind != kind:
+            raise Conflict(f"{id} {_ANSWERED_WITH[request.kind]}")
+        if request.status != "pending":
+            raise Conflict(f"{id} no longer waits: {_fate(request)}")
+        record(tx, request, run)
+        return approvals.locked(tx, id) or request, run
+
+    await journal.sweep()
+    if decided := await journal.db.announce(decide):
+        return approval_view(journal.values(), *decided)
+    known = (each.id for each in approvals.pending(journal.db, who.tenant, 1000))
+    raise NotFound(f"nothing waits under the id {id[:60]}{nearest(id, known)}")
+
+
+def _fate(request: ApprovalRecord) -> str:
+    match request.status:
+        case "expired":
+            return "it has expired"
+        case "withdrawn":
+            return "its run has taken the request back"
+        case "approved" | "rejected":
+            return f"it was {request.status} by {request.decided_by}"
+    return f"it was resolved as {request.status} by {request.decided_by}"

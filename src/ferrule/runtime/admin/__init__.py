@@ -1,0 +1,19 @@
+"""Managing ferrule, as operations with the `admin` scope. Commands and routes are views of these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ferrule.catalog.members import prefix_of
+from ferrule.catalog.python import operations_of
+from ferrule.core.operation import Operation
+from ferrule.gate.gate import Gate
+from ferrule.runtime.admin.approvals import Approvals
+from ferrule.runtime.admin.runs import Runs
+
+
+def admin_operations(gate: Gate) -> Iterator[Operation]:
+    for area in (Runs(gate), Approvals(gate)):
+        for operation in operations_of(area, f"admin.{prefix_of(area)}"):
+            yield replace(operation, scope="admin", owner=None)

@@ -1,0 +1,82 @@
+"""What waits for a person."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from ferrule.catalog.marks import tool
+from ferrule.core.errors import NotFound, nearest
+from ferrule.gate.ambient import CALLER
+from ferrule.gate.gate import Gate
+from ferrule.journal import approvals, decisions, runs, standing
+from ferrule.journal.standing import StandingApproval
+from ferrule.journal.views import Approval, approval_view
+
+Reason = Annotated[str, Field(max_length=4000)]
+
+
+class Approvals:
+    def __init__(self, gate: Gate) -> None:
+        self._journal = gate.journal
+
+    @tool(effect="read")
+    async def list(self, limit: Annotated[int, Field(ge=1, le=100_000)] = 1000) -> builtins.list[Approval]:
+        """Calls that wait for approval and unknown outcomes, oldest first, from every project."""
+        await self._journal.sweep()
+        db, values = self._journal.db, self._journal.values()
+        found = approvals.pending(db, CALLER.get().tenant, limit)
+        return [approval_view(values, each, run) for each in found if (run := runs.get(db, each.run))]
+
+    @tool(effect="idempotent")
+    async def approve(self, id: str, always: bool = False) -> Approval:
+        """Let one call run, once, with exactly the arguments shown.
+
+        Args:
+            always: Also let this agent call this tool from now on without asking.
+        """
+        return await decisions.approve(self._journal, CALLER.get(), id, always=always)
+
+    @tool(effect="idempotent")
+    async def reject(self, id: str, reason: Reason = "") -> Approval:
+        """Refuse a call. Its caller, and so the model, is given the reason."""
+        return await decisions.reject(self._journal, CALLER.get(), id, reason)
+
+    @tool(effect="idempotent")
+    async def resolve(
+        self,
+        id: str,
+        outcome: Literal["done", "retry", "failed"],
+        result: Any = None,
+        reason: Reason = "",
+        force: bool = False,
+    ) -> Approval:
+        """Say what became of a call that was cut off.
+
+        Args:
+            outcome: `done` if it took effect; if it did not, `retry` to run it again or `failed` not to.
+            result: With `done`, what the call returned.
+            reason: With `failed`, what its caller is told.
+            force: With `retry`, go ahead although the first attempt may still be running.
+        """
+        if outcome == "done":
+            return await decisions.resolve_done(self._journal, CALLER.get(), id, result)
+        if outcome == "retry":
+            return await decisions.resolve_retry(self._journal, CALLER.get(), id, force=force)
+        return await decisions.resolve_failed(self._journal, CALLER.get(), id, reason)
+
+    @tool(effect="read")
+    async def standing(self) -> builtins.list[StandingApproval]:
+        """The tools that agents may call without asking."""
+        return standing.listing(self._journal.db, CALLER.get().tenant)
+
+    @tool(effect="idempotent")
+    async def revoke(self, id: str) -> StandingApproval:
+        """End a standing approval."""
+        db, tenant = self._journal.db, CALLER.get().tenant
+        if revoked := await db.write(lambda tx: standing.revoke(tx, tenant, id), durable=True):
+            return revoked
+        known = (each.id for each in standing.listing(db, tenant))
+        raise NotFound(f"there is no standing approval {id[:60]}{nearest(id, known)}")

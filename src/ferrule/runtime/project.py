@@ -1,0 +1,177 @@
+"""A project: a folder, and the settings in its `ferrule.toml`."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tomllib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ferrule.core.durations import seconds_in
+from ferrule.core.errors import ConfigError, nearest
+from ferrule.core.texts import read_text
+from ferrule.gate.options import Limits
+from ferrule.gate.rules import Rule, check_rule
+
+if TYPE_CHECKING:
+    from ferrule.models.prices import Price
+
+T = TypeVar("T")
+
+SETTINGS = "ferrule.toml"
+MAX_SETTINGS_BYTES = 1024 * 1024
+_KEYS = ("model", "serve", "policy", "limits", "prices", "approval_expires")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Project:
+    root: Path
+    model: str | None = None
+    serve: Sequence[str] = ()
+    rules: Sequence[Rule] = ()
+    limits: Limits = field(default_factory=Limits)
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    approval_expires_s: float | None = None
+
+
+def find_project(chosen: str | os.PathLike[str] | None = None) -> Project:
+    """The chosen folder; else the nearest with a `ferrule.toml`, from here or from the running script."""
+    if chosen := chosen or os.environ.get("FERRULE_PROJECT"):
+        root = Path(chosen).expanduser().resolve()
+        if not root.is_dir():
+            raise ConfigError(f"the project folder {root} does not exist")
+        return load_project(_nearest_root(root) or root)
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    here = Path.cwd().resolve()
+    # An installed command's own location says nothing about which project is meant.
+    own = script and script.endswith(".py") and "site-packages" not in script and "ferrule" not in _package()
+    beside_script = _nearest_root(Path(script).resolve().parent) if own and script else None
+    return load_project(beside_script or _nearest_root(here) or here)
+
+
+def _package() -> str:
+    return str(getattr(sys.modules["__main__"], "__package__", None) or "").partition(".")[0]
+
+
+def _nearest_root(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if os.path.lexists(folder / SETTINGS)), None)
+
+
+def load_project(root: Path) -> Project:
+    path = root / SETTINGS
+    if not os.path.lexists(path):
+        return Project(root=root)
+    return _Settings(path, read_text(path, MAX_SETTINGS_BYTES)).project()
+
+
+class _Settings:
+    """Every error names the file and the line."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self._path, self._lines = path, text.split("\n")
+        try:
+            self._table = tomllib.loads(text)
+        except RecursionError:
+            raise ConfigError(f"{path}: its values are nested too deeply") from None
+        except ValueError as error:
+            found = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error), re.S)
+            line = int(found[2]) if found and found[2] else len(text.rstrip().split("\n"))
+            written = "".join(self._lines[line - 1 : line])
+            hint = (
+                "; TOML takes only straight quotes" if set(written) & set("\u201c\u201d\u2018\u2019") else ""
+            )
+            raise ConfigError(f"{path}:{line}: {found[1] if found else error}{hint}") from None
+
+    def project(self) -> Project:
+        self._only(self._table, _KEYS, 0)
+        return Project(
+            root=self._path.parent,
+            model=self._read("model", _model, None),
+            serve=self._read("serve", _serve, ()),
+            rules=self._rules(),
+            limits=self._limits(),
+            prices=self._read("prices", _prices, {}),
+            approval_expires_s=self._read("approval_expires", _expiry, None),
+        )
+
+    def _read(self, key: str, read: Callable[[Any], T], default: T) -> T:
+        try:
+            return read(self._table[key]) if key in self._table else default
+        except ConfigError as error:
+            raise ConfigError(f"{self._at(key)}: {error}") from None
+
+    def _rules(self) -> list[Rule]:
+        given = self._table.get("policy", [])
+        if not isinstance(given, list):
+            raise ConfigError(f"{self._at('policy')}: each rule starts with [[policy]], in double brackets")
+        starts = [n for n, line in enumerate(self._lines) if re.match(r"\s*\[\[\s*policy\s*\]\]", line)]
+        rules = []
+        for number, rule in enumerate(given):
+            try:
+                rules.append(check_rule(rule, f"policy rule {number + 1}"))
+            except ConfigError as error:
+                start = starts[number] if number < len(starts) else 0
+                problem = str(error).partition(": ")[2].removeprefix("unknown key ")
+                key = "when" if "condition" in problem[:15] else re.split(r"\W", problem)[0]
+                where = self._at(key if isinstance(rule, dict) and key in rule else "policy", start)
+                misplaced = f"; {key} must come before the first [[policy]]" if key in _KEYS else ""
+                raise ConfigError(f"{where}: {error}{misplaced}") from None
+        return rules
+
+    def _limits(self) -> Limits:
+        def read(given: Any) -> Limits:
+            if not isinstance(given, dict):
+                raise ConfigError("limits must be a table with turns, tokens or seconds")
+            return Limits(**given)
+
+        if isinstance(given := self._table.get("limits"), dict):
+            self._only(given, ("turns", "tokens", "seconds"), self._line("limits") - 1)
+        return self._read("limits", read, Limits())
+
+    def _only(self, given: Iterable[str], known: Sequence[str], start: int) -> None:
+        for key in given:
+            if key not in known:
+                hint = nearest(key, known) or f"; the settings there are {', '.join(known)}"
+                raise ConfigError(f"{self._at(key, start)}: unknown setting {key[:60]}{hint}")
+
+    def _at(self, key: str, start: int = 0) -> str:
+        return f"{self._path}:{self._line(key, start)}"
+
+    def _line(self, key: str, start: int = 0) -> int:
+        written = re.compile(rf"""\s*\[*\s*["']?{re.escape(key)}["']?\s*[=.\]]""")
+        return next((n for n in range(start, len(self._lines)) if written.match(self._lines[n])), start) + 1
+
+
+def _model(given: Any) -> str:
+    if not (isinstance(given, str) and given.strip()):
+        raise ConfigError(f'model must be text such as "openai/gpt-5", got {given!r:.60}')
+    return given.strip()
+
+
+def _serve(given: Any) -> list[str]:
+    entries = [given] if isinstance(given, str) else given
+    if not (isinstance(entries, list) and all(isinstance(each, str) and ":" in each for each in entries)):
+        raise ConfigError(f'serve must be a list such as ["support.py:Support"], got {given!r:.60}')
+    return [each.strip() for each in entries]
+
+
+def _expiry(given: Any) -> float:
+    return seconds_in(given, "approval_expires")
+
+
+def _prices(given: Any) -> dict[str, Price]:
+    from ferrule.models.prices import Price
+
+    wanted = (
+        'prices are written as [prices."openai/name"] with input and output, in dollars per million tokens'
+    )
+    if not isinstance(given, dict):
+        raise ConfigError(wanted)
+    try:
+        return {model: Price(**price) for model, price in given.items()}
+    except TypeError:
+        raise ConfigError(f"{wanted}, and optionally cache_read and cache_write") from None

@@ -1,0 +1,286 @@
+"""A runtime reads the settings, wires the journal, the catalog and the gate together, and closes them."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from ferrule.agents.cascade import model_for_call
+from ferrule.catalog.catalog import Catalog
+from ferrule.core.errors import ConfigError, Conflict
+from ferrule.core.operation import Effect
+from ferrule.core.principal import DEFAULT_TENANT, Principal
+from ferrule.gate.ambient import GATE, OPEN_GATES
+from ferrule.gate.entry import Target
+from ferrule.gate.gate import Gate
+from ferrule.gate.options import Limits, RunOptions
+from ferrule.gate.rules import Policy, Rule
+from ferrule.journal.journal import Journal
+from ferrule.journal.records import RunStatus, check_id
+from ferrule.journal.views import Approval, RunInfo
+from ferrule.runtime import factories
+from ferrule.runtime.background import Background, RunHandle
+from ferrule.runtime.project import Project, find_project
+from ferrule.runtime.resuming import resume
+from ferrule.store.home import find_home
+
+if TYPE_CHECKING:
+    from ferrule.models.contract import LLMClient
+    from ferrule.runtime.admin.runs import Cancelled, RunDetail
+
+Folder = str | os.PathLike[str]
+
+
+class Runtime:
+    """`async with Runtime(...)` makes it the one that agents use, and closes it afterwards.
+
+    Args:
+        home: Where data is kept. With none: `FERRULE_HOME`, or else the user's data folder.
+        model: A client or `provider/name`, for agents that name none. With none: `FERRULE_MODEL`,
+            or else the project's.
+        policy: Rules that apply as well as the project's.
+        project: The folder whose `ferrule.toml` applies, and to which run ids are scoped.
+        ask: Is told of each approval or unknown outcome that starts to wait. It must not block.
+    """
+
+    def __init__(
+        self,
+        *,
+        home: Folder | None = None,
+        model: LLMClient | str | None = None,
+        policy: Iterable[Rule | Mapping[str, Any]] = (),
+        project: Folder | Project | None = None,
+        limits: Limits | None = None,
+        ask: Callable[[Approval], None] | None = None,
+        tenant: str = DEFAULT_TENANT,
+        front: str = "python",
+    ) -> None:
+        check_id("a tenant", tenant)
+        if isinstance(policy, str | Mapping | Rule):
+            raise ConfigError('policy must be a list of rules, such as [{"tool": "shop.*", "then": "ask"}]')
+        self.project = project if isinstance(project, Project) else find_project(project)
+        rules = Policy([*self.project.rules, *policy])
+        self.home = find_home(home)
+        self._model = model
+        self._clients: dict[str, LLMClient] = {}
+        self._served: dict[str, Any] | None = None
+        self._admin = Catalog()
+        self._loading = threading.RLock()
+        self._closed = False
+        self.journal = Journal(self.home)
+        self.gate = Gate(
+            journal=self.journal,
+            project=str(self.project.root),
+            policy=rules,
+            principal=Principal(tenant=tenant, front=front),
+            limits=limits or self.project.limits,
+            approval_expires_s=self.project.approval_expires_s,
+            ask=ask and (lambda approval, waits: ask(approval)),
+            model=self._client,
+            prices=self.project.prices,
+            runtime=self,
+        )
+        self._background = Background(self)
+
+    def __enter__(self) -> Self:
+        if self._closed:
+            raise Conflict("this runtime has been closed; make a new one")
+        OPEN_GATES.append(self.gate)
+        self._outer = GATE.get()
+        GATE.set(self.gate)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        GATE.set(self._outer)
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        GATE.set(self._outer)
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Runs that are still going are interrupted, and can be resumed."""
+        try:
+            await self._background.close()
+            for client in self._clients.values():
+                await client.aclose()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        OPEN_GATES[:] = [gate for gate in OPEN_GATES if gate is not self.gate]
+        if not self._closed:
+            self._closed = True
+            self._background.abandon()
+            self.journal.close()
+
+    @property
+    def model_name(self) -> str | None:
+        chosen = self._model or os.environ.get("FERRULE_MODEL", "").strip() or self.project.model
+        return chosen if chosen is None or isinstance(chosen, str) else chosen.model
+
+    @property
+    def catalog(self) -> Catalog:
+        """What the project serves. Its code is imported when this is first used."""
+        with self._loading:
+            if self._served is None:
+                loaded, served = Catalog(), {}
+                for entry in self.project.serve:
+                    factory, method = factories.load_target(entry, self.project.root)
+                    if method:
+                        raise ConfigError(f"serve takes a class or a factory, not a method: {entry}")
+                    for operation in loaded.add_object(factories.build(factory)):
+                        served[operation.name] = factory
+                for operation in loaded:
+                    self.gate.catalog.add(operation)
+                self._served = served
+        return self.gate.catalog
+
+    def options(self, *, tenant: str | None = None, **chosen: Any) -> RunOptions:
+        """For `gate.call`."""
+        if tenant is not None:
+            check_id("a tenant", tenant)
+        return RunOptions(principal=replace(self.gate.principal, tenant=tenant or self.tenant), **chosen)
+
+    @property
+    def tenant(self) -> str:
+        return self.gate.principal.tenant
+
+    def target(self, factory: Any, method: str | None) -> tuple[Target, str | None]:
+        """What the gate runs for a factory's method, or for a function; and how a resume finds it again."""
+        reference = factories.reference_to(factory, method, self.project.root)
+        target = factories.builder(factory, method) if method else factories.operation_for(factory)
+        return target, reference.dumps() if reference else None
+
+    async def run(
+        self,
+        method: Callable[..., Any],
+        /,
+        *args: Any,
+        run_id: str | None = None,
+        wait: bool = True,
+        tenant: str | None = None,
+        limits: Limits | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Call a method as a run. The same `run_id` resumes it, or returns its result."""
+        target, reference = self.target(method, None)
+        options = self.options(
+            id=run_id, wait=wait, tenant=tenant, limits=limits, kind="run", factory=reference
+        )
+        with model_for_call(method, kwargs):
+            return await self.gate.call(target, args, kwargs, options)
+
+    def start(
+        self,
+        factory: Callable[[], Any],
+        method: str | Callable[..., Any],
+        args: Mapping[str, Any] | Iterable[Any] = (),
+        *,
+        run_id: str | None = None,
+        tenant: str | None = None,
+        limits: Limits | None = None,
+    ) -> RunHandle:
+        """Start a run with an agent of its own. Await the handle to know that it has been recorded."""
+        name = method if isinstance(method, str) else method.__name__
+        return self._background.start(
+            factory, name, args, self.options(id=run_id, tenant=tenant, limits=limits)
+        )
+
+    def handle(self, run_id: str, *, tenant: str | None = None) -> RunHandle:
+        """A handle on a run that was started earlier, by any process."""
+        record = self.journal.find(tenant or self.tenant, self.gate.project, run_id)
+        return RunHandle(self, record.id, record.tenant)
+
+    def carry_on(self) -> None:
+        """From now on, resume the project's waiting runs in the background as they are decided on."""
+        self._background.watch(everything=True)
+
+    async def resume(
+        self, /, run_id: str, *, wait: bool = True, tenant: str | None = None, **chosen: Any
+    ) -> Any:
+        """Carry a run on from where it was, with a new agent from its factory, and return its result."""
+        return await resume(self, self.options(id=run_id, wait=wait, tenant=tenant, **chosen))
+
+    async def call(
+        self,
+        name: str,
+        args: Mapping[str, Any] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        wait: bool = True,
+        tenant: str | None = None,
+        **chosen: Any,
+    ) -> Any:
+        """Call one operation of the catalog."""
+        operation = self.catalog.get(name)
+        target: Target = operation
+        if factory := (self._served or {}).get(name):
+            own, chosen["factory"] = self.target(factory, name.rpartition(".")[2])
+            target = own if operation.effect is Effect.FLOW else operation
+        options = self.options(id=idempotency_key, wait=wait, tenant=tenant, **chosen)
+        return await self.gate.call(target, (), args or {}, options)
+
+    async def admin(
+        self, name: str, /, *, tenant: str | None = None, by: str | None = None, **args: Any
+    ) -> Any:
+        """Call an admin operation, such as `runs.list`, as the person `by`: by default the OS user."""
+        with self._loading:
+            if not len(self._admin):
+                from ferrule.runtime.admin import admin_operations
+
+                for operation in admin_operations(self.gate):
+                    self._admin.add(operation)
+        scopes, person = frozenset({"tools", "admin"}), by or _user()
+        principal = replace(self.gate.principal, tenant=tenant or self.tenant, scopes=scopes, person=person)
+        return await self.gate.call(
+            self._admin.get(f"admin.{name}"), (), args, RunOptions(principal=principal)
+        )
+
+    async def runs(self, status: RunStatus | None = None, **more: Any) -> list[RunInfo]:
+        return await self.admin("runs.list", status=status, **more)  # type: ignore[no-any-return]
+
+    async def show(self, run_id: str, **more: Any) -> RunDetail:
+        return await self.admin("runs.show", id=run_id, **more)  # type: ignore[no-any-return]
+
+    async def cancel(self, /, run_id: str, **more: Any) -> Cancelled:
+        return await self.admin("runs.cancel", id=run_id, **more)  # type: ignore[no-any-return]
+
+    async def approvals(self, /, **more: Any) -> list[Approval]:
+        return await self.admin("approvals.list", **more)  # type: ignore[no-any-return]
+
+    async def approve(self, /, id: str, *, always: bool = False, **more: Any) -> Approval:
+        return await self.admin("approvals.approve", id=id, always=always, **more)  # type: ignore[no-any-return]
+
+    async def reject(self, /, id: str, reason: str = "", **more: Any) -> Approval:
+        return await self.admin("approvals.reject", id=id, reason=reason, **more)  # type: ignore[no-any-return]
+
+    async def resolve(
+        self, /, id: str, outcome: Literal["done", "retry", "failed"], result: Any = None, **more: Any
+    ) -> Approval:
+        more |= {"id": id, "outcome": outcome, "result": result}
+        return await self.admin("approvals.resolve", **more)  # type: ignore[no-any-return]
+
+    def _client(self) -> LLMClient | None:
+        if self._model is not None and not isinstance(self._model, str):
+            return self._model
+        if (name := self.model_name) and name not in self._clients:
+            from ferrule.models import get_llm_client
+
+            self._clients[name] = get_llm_client(name)
+        return self._clients[name] if name else None
+
+
+def _user() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"
