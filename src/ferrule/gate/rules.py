@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import Any, Literal
@@ -24,7 +26,6 @@ _VERDICTS = ("allow", "ask", "deny")
 _VARIABLES = ("args", "tool", "caller")
 _MACROS = ("all", "exists", "exists_one", "map", "filter")
 _TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type")
-_NUMBERS: Mapping[str, Callable[[Any], Any]] = {"decimal": float, "float": float}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,6 +172,17 @@ def _cel() -> Any:
     module = sys.modules["cel.cel"] = util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _as_double(text: str) -> float:
+    """CEL has no decimals. One with more digits than a double stays on its own side of the nearest."""
+    number, exact = float(text), Decimal(text)
+    if not math.isfinite(number) or (rounded := Decimal(repr(number))) == exact:
+        return number
+    return math.nextafter(number, math.inf if exact > rounded else -math.inf)
+
+
+_NUMBERS: Mapping[str, Callable[[Any], Any]] = {"decimal": _as_double, "float": float}
 
 
 def _context(tool: ToolFacts, arguments: Json, caller: Principal) -> dict[str, Any]:
