@@ -16,7 +16,7 @@ from ferrule.core.errors import Denied, RunOwned
 from ferrule.core.operation import Effect, Operation
 from ferrule.core.plain import digest, fingerprint
 from ferrule.core.principal import Principal
-from ferrule.gate import seats, unknown
+from ferrule.gate import caps, seats, unknown
 from ferrule.gate.ambient import CALL, GATE, enclosing_call
 from ferrule.gate.call import Call
 from ferrule.gate.fields import Fields
@@ -91,6 +91,8 @@ class Entry:
             await self._claim(run, root)
             if run.record.status in FINISHED:
                 return await self._recorded_outcome(run, root)
+            if self.options.max_cost is not None and (self.known is None or self.outer):
+                await caps.set_cap(run, self.options.max_cost)
             self._load(run, root)
             if self.options.on_open:
                 self.options.on_open(run)
@@ -100,6 +102,7 @@ class Entry:
                 halt = halted.halt
             self.known = run.record
             if halt.error is not None:
+                await caps.halt_with_child(self.outer, halt.error)
                 raise halt.error
             asked = list(dict.fromkeys([*run.awaited, *run.doubts]))
             pending = still_pending(self.gate, asked)
@@ -153,7 +156,7 @@ class Entry:
             principal=_stored_principal(self.principal),
             nonce=random[8:],
             factory=self.options.factory,
-            budget=self.options.budget,
+            budget=self.options.budget or (self.outer.run.record.budget if self.outer else None),
             parent=(self.outer.run.record.key or None) if self.outer else None,
             created_at=now,
             updated_at=now,

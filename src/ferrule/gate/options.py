@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule.core.errors import ConfigError
 from ferrule.core.principal import Principal
+from ferrule.journal.budgets import Dollars, cap_in
 from ferrule.journal.records import check_id
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class RunOptions:
     """The arguments come from the journal, so they are not compared with it."""
     limits: Limits | None = None
     budget: str | None = None
+    """The durable budget that it spends from, which other runs and processes may share."""
+    max_cost: Dollars | None = None
+    """Sets the cap of that budget, or of the one that the run has already, or else of one of its own."""
     observer: Callable[[Call], None] | None = None
     """Is shown each call when it starts, and again when `call.record.finish` is set."""
     on_open: Callable[[Run], None] | None = None
@@ -61,6 +65,8 @@ class RunOptions:
     def __post_init__(self) -> None:
         if self.id is not None:
             check_id("a run id", self.id)
+        if self.max_cost is not None:
+            cap_in(self.max_cost)
 
 
 DEFAULTS = RunOptions()

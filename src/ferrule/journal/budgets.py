@@ -1,27 +1,43 @@
 """The `budgets` and `reservations` tables: a cap on spending that many runs and processes share.
 
 Amounts are billionths of a dollar. A request's greatest possible cost is reserved before it is sent.
+A budget inside another is named `outer/inner`, and what it spends counts against both.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, Decimal
+from decimal import ROUND_CEILING, Decimal, InvalidOperation
+from itertools import accumulate
+from typing import TypeAlias
 
+from ferrule.core.errors import ConfigError, LimitExceeded
 from ferrule.store.database import Database
 from ferrule.store.writer import Transaction
 
+MAX_CAP = 1_000_000_000
+
+Dollars: TypeAlias = Decimal | float | str
+
 _BALANCE = (
-    "SELECT cap, spent, (SELECT coalesce(sum(amount), 0) FROM reservations WHERE budget = :id) AS reserved"
+    "SELECT id, cap, spent,"
+    " (SELECT coalesce(sum(amount), 0) FROM reservations WHERE budget = :id) AS reserved"
     " FROM budgets WHERE id = :id"
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Balance:
+    id: str
     cap: int
     spent: int
     reserved: int
+
+
+class CapReached(LimitExceeded):
+    """What is left of a budget would not pay for the most that the next request can cost."""
+
+    budget = ""
 
 
 def to_units(dollars: Decimal) -> int:
@@ -32,35 +48,65 @@ def to_dollars(units: int) -> Decimal:
     return Decimal(f"{Decimal(units).scaleb(-9).normalize():f}")
 
 
-def set_cap(tx: Transaction, id: str, cap: int) -> None:
-    sql = "INSERT INTO budgets (id, cap, spent) VALUES (?, ?, 0)"
-    tx.execute(f"{sql} ON CONFLICT (id) DO UPDATE SET cap = excluded.cap", (id, cap))
+def cap_in(given: Dollars, what: str = "max_cost") -> int:
+    """A cap as a person writes it, such as `2.50` or `$2.50`."""
+    try:
+        dollars = Decimal(str(given).strip().removeprefix("$"))
+        if 0 <= dollars <= MAX_CAP:
+            return to_units(dollars)
+    except InvalidOperation:
+        pass
+    raise ConfigError(f"{what} must be US dollars from 0 to {MAX_CAP:,}, such as 2.50, got {given!r:.60}")
 
 
-def reserve(tx: Transaction, id: str, reservation: str, owner: str, amount: int) -> Balance | None:
-    """None if the amount is now reserved; else the balance that has no room for it."""
-    balance = Balance(**tx.execute(_BALANCE, {"id": id}).fetchall()[0])
-    if balance.spent + balance.reserved + amount > balance.cap:
-        return balance
-    sql = "INSERT INTO reservations (id, budget, owner, amount) VALUES (?, ?, ?, ?)"
-    tx.execute(sql, (reservation, id, owner, amount))
-    return None
+def inside(outer: str | None, name: str) -> str:
+    return f"{outer}/{name}" if outer else name
 
 
-def settle(tx: Transaction, reservation: str, cost: int | None) -> None:
-    """Swap a reservation for what was spent. With no known cost, all of it counts as spent."""
-    tx.execute(
-        "UPDATE budgets SET spent = spent + coalesce(:cost, (SELECT amount FROM reservations WHERE id = :id))"
-        " WHERE id = (SELECT budget FROM reservations WHERE id = :id)",
-        {"id": reservation, "cost": cost},
+def chain(id: str | None) -> list[str]:
+    """The budget and those that it is inside, outermost first."""
+    return list(accumulate(id.split("/"), inside)) if id else []
+
+
+def set_cap(tx: Transaction, id: str, cap: int, spent: int = 0) -> None:
+    """`spent` is what a new budget starts with. One that exists keeps its spending."""
+    sql = "INSERT INTO budgets (id, cap, spent) VALUES (?, ?, ?)"
+    tx.execute(f"{sql} ON CONFLICT (id) DO UPDATE SET cap = excluded.cap", (id, cap, spent))
+
+
+def reserve(tx: Transaction, id: str, reservation: str, owner: str, amount: int) -> list[Balance]:
+    """The budgets that have no room for the amount. If there are none, it is now reserved."""
+    found = [Balance(**row) for each in chain(id) for row in tx.execute(_BALANCE, {"id": each}).fetchall()]
+    if len(found) < len(chain(id)):
+        raise ConfigError(f"there is no budget {id}; give it a cap with max_cost")
+    if full := [each for each in found if amount and each.spent + each.reserved + amount > each.cap]:
+        return full
+    tx.executemany(
+        "INSERT INTO reservations (id, budget, owner, amount) VALUES (?, ?, ?, ?)",
+        [(f"{reservation} {each.id}", each.id, owner, amount) for each in found],
     )
-    tx.execute("DELETE FROM reservations WHERE id = ?", (reservation,))
+    return []
+
+
+def settle(tx: Transaction, id: str, reservation: str, cost: int | None) -> None:
+    """Swap a reservation for what was spent, once. With no known cost, all of it counts as spent."""
+    for each in chain(id):
+        _settle(tx, f"{reservation} {each}", cost)
 
 
 def forfeit(tx: Transaction, owner: str) -> None:
     """A dead process's requests may have been billed, so their reservations count as spent."""
     for row in tx.execute("SELECT id FROM reservations WHERE owner = ?", (owner,)).fetchall():
-        settle(tx, row["id"], None)
+        _settle(tx, row["id"], None)
+
+
+def _settle(tx: Transaction, row: str, cost: int | None) -> None:
+    tx.execute(
+        "UPDATE budgets SET spent = spent + coalesce(:cost, (SELECT amount FROM reservations WHERE id = :id))"
+        " WHERE id = (SELECT budget FROM reservations WHERE id = :id)",
+        {"id": row, "cost": cost},
+    )
+    tx.execute("DELETE FROM reservations WHERE id = ?", (row,))
 
 
 def holders(db: Database) -> list[str]:

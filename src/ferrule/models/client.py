@@ -21,7 +21,7 @@ from ferrule.models.endpoint import find_endpoint
 from ferrule.models.failures import Failure
 from ferrule.models.prices import estimate_tokens
 from ferrule.models.streams import TextRelay
-from ferrule.models.wire import Concessions, WireFormat, drop_reasoning, encode
+from ferrule.models.wire import Concessions, WireFormat, drop_reasoning, encode, tokens
 
 log = logging.getLogger("ferrule.models")
 
@@ -91,6 +91,9 @@ class CompletionClient(LLMClient):
             raise ConfigError(f"{self.model}: retry_config must be a RetryConfig, got {retry_config!r}")
         self.retry_config = retry_config or RetryConfig()
         self.max_tokens = max_tokens
+        self.reply_limit = max_tokens or self.reply_limit + tokens(
+            parameters.get("thinking"), "budget_tokens"
+        )
         self.temperature = temperature
         wire_format = ChatCompletions if self._endpoint.provider == "openai" else AnthropicMessages
         self._format: WireFormat = wire_format(self._endpoint, parameters)
@@ -132,9 +135,13 @@ class CompletionClient(LLMClient):
                 return reply
             if failure.filtered:
                 return LLMResponse(content=failure.said, finish_reason="refusal")
-            if failure.rejected and (conceded := self._concede(failure, request, concessions, body)):
+            conceded = self._concede(failure, request, concessions, body) if failure.rejected else None
+            again = failure.passing and retries < self.retry_config.max_retries
+            if failure.billable and request.on_lost:
+                await request.on_lost(again or conceded is not None)
+            if conceded:
                 concessions, body = conceded
-            elif failure.passing and retries < self.retry_config.max_retries:
+            elif again:
                 delay = self.retry_config.delay(retries, failure.wait_s)
                 log.info("%s: %s; trying again in %.1f s", self.model, failure.said, delay)
                 await asyncio.sleep(delay)

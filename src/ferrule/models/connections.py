@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib
 import json
+import socket
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
@@ -88,7 +89,9 @@ class Connection:
         except self._broken as error:
             cause = error.__cause__ or error
             if isinstance(cause, self._http.ConnectTimeout) and self._timeout_s > CONNECT_TIMEOUT_S:
-                raise Failure(f"no connection was made within {CONNECT_TIMEOUT_S} s") from None
+                raise _unsent(f"no connection was made within {CONNECT_TIMEOUT_S} s") from None
+            if _never_connected(error):
+                raise _unsent(str(cause) or type(cause).__name__) from None
             if isinstance(error, self._silent):
                 raise Failure(f"it sent nothing for {self._timeout_s:g} s, the client's timeout_s") from None
             raise Failure(str(cause) or type(cause).__name__) from None
@@ -151,6 +154,19 @@ def _certificates() -> Any:
     import httpx2
 
     return httpx2.create_ssl_context()
+
+
+def _unsent(why: str) -> Failure:
+    failure = Failure(why)
+    failure.billable = False
+    return failure
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    """The transport wraps these and a connection that broke later in the same class."""
+    while error and not isinstance(error, ConnectionRefusedError | socket.gaierror):
+        error = error.__cause__
+    return error is not None
 
 
 def _check_size(size: int) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -74,6 +74,8 @@ class ModelRequest:
     temperature: float | None = None
     on_text: Callable[[str], None] | None = None
     """Is given the reply's text as it arrives."""
+    on_lost: Callable[[bool], Awaitable[None]] | None = None
+    """Is told of each attempt that gave no reply but may have been billed, and whether another follows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,8 @@ class LLMResponse:
 class LLMClient(ABC):
     model: str
     """`provider/name`."""
+    reply_limit: int = 16_384
+    """The `max_tokens` of a request that sets none, where its cost needs a bound."""
 
     @abstractmethod
     async def complete(self, request: ModelRequest) -> LLMResponse:

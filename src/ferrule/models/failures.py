@@ -39,6 +39,8 @@ class Failure(Exception):
         self.wait_s = wait_s
         self.body = body
         self.text = body[:8000].lower()
+        self.billable = status in (None, 200, 504, 524)
+        """Whether the model may have started work. Behind a gateway that timed out, it may."""
 
     @classmethod
     def check(cls, document: Any) -> None:
@@ -47,7 +49,9 @@ class Failure(Exception):
             details = error if isinstance(error, dict) else {}
             code = str(details.get("code"))
             status = int(code) if re.fullmatch(r"[45]\d\d", code) else None
-            raise cls(json.dumps(document), status or _STATUS_OF_TYPE.get(str(details.get("type")), 500))
+            failure = cls(json.dumps(document), status or _STATUS_OF_TYPE.get(str(details.get("type")), 500))
+            failure.billable = (failure.status or 0) >= 500
+            raise failure
 
     @property
     def overflow(self) -> bool:

@@ -18,6 +18,7 @@ from ferrule.gate.entry import Target
 from ferrule.gate.gate import Gate
 from ferrule.gate.options import Limits, RunOptions
 from ferrule.gate.rules import Policy, Rule
+from ferrule.journal.budgets import Dollars
 from ferrule.journal.journal import Journal
 from ferrule.journal.records import RunStatus, check_id
 from ferrule.journal.views import Approval, RunInfo
@@ -167,12 +168,19 @@ class Runtime:
         wait: bool = True,
         tenant: str | None = None,
         limits: Limits | None = None,
+        max_cost: Dollars | None = None,
         **kwargs: Any,
     ) -> Any:
         """Call a method as a run. The same `run_id` resumes it, or returns its result."""
         target, reference = self.target(method, None)
         options = self.options(
-            id=run_id, wait=wait, tenant=tenant, limits=limits, kind="run", factory=reference
+            id=run_id,
+            wait=wait,
+            tenant=tenant,
+            limits=limits,
+            max_cost=max_cost,
+            kind="run",
+            factory=reference,
         )
         with model_for_call(method, kwargs):
             return await self.gate.call(target, args, kwargs, options)
@@ -186,11 +194,12 @@ class Runtime:
         run_id: str | None = None,
         tenant: str | None = None,
         limits: Limits | None = None,
+        max_cost: Dollars | None = None,
     ) -> RunHandle:
         """Start a run with an agent of its own. Await the handle to know that it has been recorded."""
         name = method if isinstance(method, str) else method.__name__
         return self._background.start(
-            factory, name, args, self.options(id=run_id, tenant=tenant, limits=limits)
+            factory, name, args, self.options(id=run_id, tenant=tenant, limits=limits, max_cost=max_cost)
         )
 
     def handle(self, run_id: str, *, tenant: str | None = None) -> RunHandle:
