@@ -30,6 +30,8 @@ class Approval:
     id: str
     kind: Literal["approval", "unknown"]
     run_id: str
+    call: int = 0
+    """The id of its call within the run."""
     tool: str
     arguments: dict[str, Any]
     rule: str
@@ -86,6 +88,7 @@ def approval_view(values: Values, approval: ApprovalRecord, run: RunRecord) -> A
         id=approval.id,
         kind=approval.kind,
         run_id=run.id,
+        call=approval.call,
         tool=approval.tool,
         arguments=plain(values.read(approval.arguments)),
         rule=approval.rule,

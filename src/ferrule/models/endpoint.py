@@ -46,7 +46,7 @@ def find_endpoint(
     model: str, base_url: str | None, api_key: str | None, headers: Mapping[str, str]
 ) -> Endpoint:
     """Arguments beat the environment. With a `base_url`, a name with no provider means `openai/…`."""
-    provider, name = _split(model, served=bool(base_url))
+    provider, name = split_name(model, served=bool(base_url))
     variable = f"{provider.upper()}_BASE_URL"
     url = (base_url or os.environ.get(variable, "")).strip() or OWN_SERVERS[provider]
     root, query = _checked_url(url, "base_url" if base_url else variable)
@@ -81,7 +81,7 @@ def _find_key(provider: str, given: str | None) -> tuple[str, str]:
     return "", usual
 
 
-def _split(model: str, *, served: bool) -> tuple[str, str]:
+def split_name(model: str, *, served: bool) -> tuple[str, str]:
     provider, slash, name = model.strip().partition("/") if isinstance(model, str) else ("", "", "")
     if provider in OWN_SERVERS and name:
         return provider, name

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import inspect
 import json
+import os
 import sys
 import threading
 import traceback
@@ -15,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ferrule.catalog.generation import is_generation
 from ferrule.catalog.members import prefix_of
 from ferrule.catalog.python import function_operation, operation_of
 from ferrule.core.errors import ConfigError, FerruleError, nearest
@@ -24,7 +26,8 @@ from ferrule.core.records import module_name
 from ferrule.core.response import describe
 from ferrule.gate.routes import prefix_for
 
-_OURS = str(Path(__file__).parents[1])
+_OURS = f"{Path(__file__).parents[1]}{os.sep}"
+_PYTHONS = f"{Path(traceback.__file__).parent}{os.sep}"
 _importing = threading.RLock()
 
 
@@ -77,6 +80,17 @@ def load_target(target: str, root: Path) -> tuple[Any, str | None]:
         module = import_module(source, root)
     holder, _, last = name.rpartition(".")
     return (attribute(module, holder), last) if holder else (attribute(module, name), None)
+
+
+def load_entry(target: str, root: Path) -> tuple[Any, str | None]:
+    """As `load_target`, for where a run starts: a method or a function, and not a class alone."""
+    factory, method = load_target(target, root)
+    if method is None and isinstance(factory, type):
+        methods = [name for name, member in vars(factory).items() if name[0] != "_" and callable(member)]
+        example = next((name for name in methods if is_generation(vars(factory)[name])), None)
+        example = example or next(iter(methods), "method")
+        raise ConfigError(f"{target} is a class; name one of its methods, as in {target}.{example}")
+    return factory, method
 
 
 def attribute(module: ModuleType, name: str) -> Any:
@@ -149,10 +163,15 @@ def located(error: BaseException) -> str:
     """The error with the user's own file and line, in place of a traceback through ours."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
-    frames = traceback.extract_tb(error.__traceback__)
-    foreign = (_OURS, "<frozen", sys.base_prefix + "/lib")
-    own = [f for f in frames if not f.filename.startswith(foreign) and "site-packages" not in f.filename]
+    own = users_frames(error)
     return f"{own[-1].filename}:{own[-1].lineno}: {describe(error)}" if own else describe(error)
+
+
+def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """Those that are neither ours, nor Python's, nor a library's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    foreign = (_OURS, _PYTHONS, "<")
+    return [f for f in frames if not f.filename.startswith(foreign) and "site-packages" not in f.filename]
 
 
 def build(factory: Any) -> Any:

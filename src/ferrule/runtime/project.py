@@ -24,18 +24,32 @@ T = TypeVar("T")
 
 SETTINGS = "ferrule.toml"
 MAX_SETTINGS_BYTES = 1024 * 1024
-_KEYS = ("model", "serve", "policy", "limits", "prices", "approval_expires")
+_KEYS = ("model", "model_options", "serve", "policy", "limits", "prices", "approval_expires")
+_OPTION_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "base_url": ((str,), 'an address such as "http://localhost:11434/v1"'),
+    "native_tools": ((bool,), "true or false"),
+    "max_tokens": ((int,), "a whole number above 0"),
+    "temperature": ((int, float), "a number"),
+    "headers": ((dict,), "a table of names and values"),
+    "retry_config": ((dict,), "a table with max_retries, base_delay or max_delay"),
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Project:
     root: Path
     model: str | None = None
+    model_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     serve: Sequence[str] = ()
     rules: Sequence[Rule] = ()
     limits: Limits = field(default_factory=Limits)
     prices: Mapping[str, Price] = field(default_factory=dict)
     approval_expires_s: float | None = None
+
+    def options_for(self, model: str) -> Mapping[str, Any]:
+        """None for another provider's model, whose key would otherwise be sent to this one's `base_url`."""
+        fits = self.model is None or _provider(self.model) == _provider(model)
+        return self.model_options if fits else {}
 
 
 def find_project(chosen: str | os.PathLike[str] | None = None) -> Project:
@@ -88,9 +102,11 @@ class _Settings:
 
     def project(self) -> Project:
         self._only(self._table, _KEYS, 0)
+        options = self._model_options()
         return Project(
             root=self._path.parent,
-            model=self._read("model", _model, None),
+            model=self._read("model", lambda given: _model(given, options), None),
+            model_options=options,
             serve=self._read("serve", _serve, ()),
             rules=self._rules(),
             limits=self._limits(),
@@ -103,6 +119,18 @@ class _Settings:
             return read(self._table[key]) if key in self._table else default
         except ConfigError as error:
             raise ConfigError(f"{self._at(key)}: {error}") from None
+
+    def _model_options(self) -> dict[str, Any]:
+        given = self._table.get("model_options", {})
+        if not isinstance(given, dict):
+            raise ConfigError(f"{self._at('model_options')}: model_options must be a table")
+        options = {}
+        for key, value in given.items():
+            try:
+                options[key] = _model_option(key, value)
+            except ConfigError as error:
+                raise ConfigError(f"{self._at(key, self._line('model_options') - 1)}: {error}") from None
+        return options
 
     def _rules(self) -> list[Rule]:
         given = self._table.get("policy", [])
@@ -146,10 +174,41 @@ class _Settings:
         return next((n for n in range(start, len(self._lines)) if written.match(self._lines[n])), start) + 1
 
 
-def _model(given: Any) -> str:
+def _model(given: Any, options: Mapping[str, Any]) -> str:
+    from ferrule.models.endpoint import split_name
+
     if not (isinstance(given, str) and given.strip()):
         raise ConfigError(f'model must be text such as "openai/gpt-5", got {given!r:.60}')
+    split_name(given, served="base_url" in options)
     return given.strip()
+
+
+def _provider(model: str) -> str:
+    return "anthropic" if model.startswith("anthropic/") else "openai"
+
+
+def _model_option(key: str, value: Any) -> Any:
+    """As `get_llm_client` takes it. A client is made to check it, which sends nothing."""
+    from ferrule.models.client import RetryConfig, get_llm_client
+
+    if key in _KEYS:
+        raise ConfigError(f"{key} must come before [model_options]")
+    if key == "api_key":
+        raise ConfigError(f"keep keys out of {SETTINGS}: set OPENAI_API_KEY or ANTHROPIC_API_KEY")
+    types, wanted = _OPTION_TYPES.get(key, ((type(value),), ""))
+    if type(value) not in types or (key == "max_tokens" and value < 1):
+        raise ConfigError(f"{key} must be {wanted}")
+    try:
+        option = RetryConfig(**value) if key == "retry_config" else value
+    except TypeError:
+        raise ConfigError(f"{key} must be {wanted}") from None
+    try:
+        get_llm_client("openai/name", **{"base_url": "http://localhost", "api_key": "", key: option})
+    except ConfigError as error:
+        raise ConfigError(str(error).removeprefix("openai/name: ")) from None
+    except TypeError:  # it clashes with an argument of the client's own
+        raise ConfigError(f"there is no option {key}") from None
+    return option
 
 
 def _serve(given: Any) -> list[str]:

@@ -282,7 +282,7 @@ class Runtime:
         if (name := self.model_name) and name not in self._clients:
             from ferrule.models import get_llm_client
 
-            self._clients[name] = get_llm_client(name)
+            self._clients[name] = get_llm_client(name, **self.project.options_for(name))
         return self._clients[name] if name else None
 
 

@@ -6,6 +6,8 @@ import json
 import os
 import queue
 import select
+import shlex
+import shutil
 import sys
 import threading
 import time
@@ -13,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from ferrule.core.bridge import block
 from ferrule.core.errors import FerruleError
-from ferrule.gate.inbox import request_for, still_pending
+from ferrule.gate.inbox import still_pending
 from ferrule.journal.views import Approval, printable
 
 if TYPE_CHECKING:
@@ -42,9 +44,34 @@ def at_terminal() -> bool:
         return False
 
 
+def program() -> str:
+    """The word that starts this installation's command in a shell, whether or not it is on the PATH."""
+    beside = shutil.which("ferrule", path=os.path.dirname(sys.executable))
+    on_path = shutil.which("ferrule")
+    return "ferrule" if beside is None or (on_path and os.path.samefile(on_path, beside)) else beside
+
+
+def argument_lines(approval: Approval) -> list[str]:
+    """Never shortened: a person approves only what they can see."""
+    written = ((name, json.dumps(value, ensure_ascii=False)) for name, value in approval.arguments.items())
+    return [printable(f"  {name} = {value}") for name, value in written]
+
+
 def _tell(approval: Approval, waits: bool) -> None:
-    if waits:
-        _say(f"ferrule: run {approval.run_id} is waiting: {request_for(approval)}\n")
+    if not waits:
+        return
+    ferrule = shlex.quote(program())
+    if approval.kind == "approval":
+        why, answer = f"{approval.tool} needs approval", f"To approve: {ferrule} approve {approval.id}"
+    else:
+        why = f"the outcome of {approval.tool} is unknown"
+        answer = f"To settle it, with --done JSON, --retry or --failed: {ferrule} resolve {approval.id}"
+    lines = [
+        printable(f"ferrule: run {approval.run_id} is waiting: {why}"),
+        *argument_lines(approval),
+        answer,
+    ]
+    _say("\n".join(lines) + "\n")
 
 
 def _say(text: str) -> None:
@@ -80,8 +107,7 @@ class _Asker:
     def _decide(self, approval: Approval) -> None:
         _discard_typeahead()
         _say(f"\n{approval.tool} needs approval, by {printable(approval.rule)}\n")
-        for name, value in approval.arguments.items():
-            _say(f"  {printable(name)} = {printable(json.dumps(value, ensure_ascii=False))}\n")
+        _say("".join(f"{line}\n" for line in argument_lines(approval)))
         who = {"tenant": approval.tenant}
         while (answer := self._read("Approve? [y]es, [n]o, [a]lways: ", approval)) is not None:
             if answer.lower() in ("y", "yes", "a", "always"):

@@ -1,0 +1,56 @@
+"""Looking at the catalog."""
+
+from __future__ import annotations
+
+import builtins
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from ferrule.catalog.marks import tool
+from ferrule.core.operation import Operation
+from ferrule.gate.gate import Gate
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolInfo:
+    name: str
+    description: str
+    effect: str
+    approval: bool | str
+    """What the tool itself asks for. The project's policy may ask for more."""
+    destructive: bool
+    input_schema: dict[str, Any]
+    output_schema: dict[str, Any] | None
+
+
+class Tools:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    @tool(effect="read")
+    async def list(
+        self, query: Annotated[str, Field(max_length=1000)] = "", limit: Annotated[int, Field(ge=1)] = 20
+    ) -> builtins.list[ToolInfo]:
+        """Every operation that the project serves; or with a query, the best matches first.
+
+        Args:
+            limit: How many matches a query gives.
+        """
+        catalog = self._gate.runtime.catalog
+        return [
+            _view(operation) for operation in (catalog.search(query, limit) if query.strip() else catalog)
+        ]
+
+
+def _view(operation: Operation) -> ToolInfo:
+    return ToolInfo(
+        name=operation.name,
+        description=operation.description,
+        effect=operation.effect.value,
+        approval=operation.approval,
+        destructive=operation.destructive,
+        input_schema=operation.signature.input_schema,
+        output_schema=operation.signature.output_schema,
+    )

@@ -1,0 +1,142 @@
+"""Tries each thing that ferrule needs. It is no admin operation, because it must work where they cannot."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ferrule import sandbox
+from ferrule.core.errors import FerruleError
+from ferrule.core.response import describe
+from ferrule.gate.rules import Policy
+from ferrule.journal.journal import Journal
+from ferrule.models.endpoint import find_endpoint
+from ferrule.runtime.project import SETTINGS, Project, find_project
+from ferrule.runtime.runtime import Runtime
+from ferrule.store.home import find_home, prepare_home
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    fix: str = ""
+
+
+async def examine(folder: str | None = None) -> list[Finding]:
+    """What rests on something that failed is left out. No request is sent to a model."""
+    home = find_home()
+    findings = [Finding("python", "ok", f"{platform.python_version()} at {sys.executable}"), _home(home)]
+    if findings[-1].status != "failed":
+        findings.append(await _journal(home))
+    stored = findings[-1].status == "ok"
+    findings += [_jail(), await _sandbox(home)]
+    try:
+        project = find_project(folder)
+        Policy(project.rules)
+    except FerruleError as error:
+        return [
+            *findings,
+            Finding("project", "failed", describe(error), "correct it, or choose another with -C"),
+        ]
+    findings += [_model(project), _project(project)]
+    return [*findings, _served(project)] if stored and project.serve else findings
+
+
+def _home(home: Path) -> Finding:
+    elsewhere = "set FERRULE_HOME to a folder that you can write to"
+    try:
+        prepare_home(home)
+    except FerruleError as error:
+        return Finding("home", "failed", describe(error).partition(". Set ")[0], elsewhere)
+    if not os.access(home, os.W_OK | os.X_OK):
+        return Finding("home", "failed", f"{home} cannot be written", elsewhere)
+    if os.name == "posix" and home.stat().st_mode & 0o077:
+        return Finding("home", "warning", f"other users can look into {home}", f"chmod 700 {home}")
+    return Finding("home", "ok", str(home))
+
+
+async def _journal(home: Path) -> Finding:
+    try:
+        journal = Journal(home)
+        try:
+            await journal.sweep()
+            await journal.db.write(lambda tx: None, durable=True)
+        finally:
+            journal.close()
+    except Exception as error:
+        fix = (
+            "free some space, end what locks it, or restore it from a copy; a new FERRULE_HOME starts afresh"
+        )
+        return Finding("journal", "failed", describe(error), fix)
+    return Finding("journal", "ok", "it can be read and written")
+
+
+def _jail() -> Finding:
+    jail = sandbox.jail_status()
+    status = "failed" if not jail.available else "warning" if jail.fix else "ok"
+    return Finding("jail", status, jail.detail, jail.fix)  # type: ignore[arg-type]
+
+
+class _NoTools:
+    async def answer(self, request: sandbox.Request) -> sandbox.Answer:
+        return sandbox.Answer()
+
+
+async def _sandbox(home: Path) -> Finding:
+    started, fix = time.monotonic(), "mend the jail first; docs/sandbox.md says what a sandbox needs"
+    try:
+        box = await sandbox.open_sandbox(sandbox.SandboxSpec(home=home), _NoTools())
+        try:
+            sums = await box.run("print(6 * 7)", {}, time.time())
+            peek = await box.run("import os; os.listdir('/')", {}, time.time())
+        finally:
+            await box.close()
+    except Exception as error:
+        return Finding("sandbox", "failed", describe(error), fix)
+    if sums.stdout.strip() != "42":
+        return Finding("sandbox", "failed", f"it could not run code: {sums.error}", fix)
+    if peek.error is None:
+        return Finding("sandbox", "failed", "its code could list this machine's files", fix)
+    took = time.monotonic() - started
+    return Finding("sandbox", "ok", f"it ran code and was refused the machine's files, in {took:.1f} s")
+
+
+def _model(project: Project) -> Finding:
+    if not (name := os.environ.get("FERRULE_MODEL", "").strip() or project.model):
+        fix = f"set FERRULE_MODEL, or model in {SETTINGS}, to anthropic/NAME or openai/NAME"
+        return Finding("model", "warning", "none is set, so only agents that name their own have one", fix)
+    try:
+        endpoint = find_endpoint(name, project.options_for(name).get("base_url"), None, {})
+    except FerruleError as error:
+        return Finding("model", "failed", describe(error), "correct that setting")
+    if endpoint.official and not endpoint.key:
+        fix = f"set {endpoint.key_variable}, or {endpoint.url_variable} for a server that needs none"
+        return Finding("model", "failed", f"{name} has no key", fix)
+    key = f"the key in {endpoint.key_variable}" if endpoint.key else "no key"
+    return Finding("model", "ok", f"{name} at {endpoint.address}, with {key} (no request was sent)")
+
+
+def _project(project: Project) -> Finding:
+    if not (project.root / SETTINGS).exists():
+        fix = "run `ferrule init DIR`, or name a project with -C"
+        return Finding("project", "warning", f"{project.root} has no {SETTINGS}", fix)
+    count = len(project.rules)
+    return Finding(
+        "project", "ok", f"{project.root / SETTINGS}, with {count} policy rule{'s' * (count != 1)}"
+    )
+
+
+def _served(project: Project) -> Finding:
+    try:
+        with Runtime(project=project) as runtime:
+            count = len(runtime.catalog)
+    except FerruleError as error:
+        return Finding("tools", "failed", describe(error), f"correct the code, or serve in {SETTINGS}")
+    return Finding("tools", "ok", f"{count} from {', '.join(project.serve)}")
