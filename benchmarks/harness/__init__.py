@@ -1,0 +1,1 @@
+"""Runs the probes, meters them and reports."""
