@@ -56,7 +56,17 @@ _PUBLIC = {
     "models.fake": ("FakeLLMClient",),
     "models.prices": ("Price",),
     "runtime.background": ("RunHandle",),
-    "runtime.default": ("approvals", "approve", "cancel", "reject", "resolve", "resume", "run", "start"),
+    "runtime.default": (
+        "approvals",
+        "approve",
+        "cancel",
+        "reject",
+        "resolve",
+        "resume",
+        "run",
+        "run_each",
+        "start",
+    ),
     "runtime.runtime": ("Runtime",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}

@@ -62,6 +62,7 @@ from ferrule.runtime.default import reject as reject
 from ferrule.runtime.default import resolve as resolve
 from ferrule.runtime.default import resume as resume
 from ferrule.runtime.default import run as run
+from ferrule.runtime.default import run_each as run_each
 from ferrule.runtime.default import start as start
 from ferrule.runtime.runtime import Runtime as Runtime
 

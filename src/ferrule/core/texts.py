@@ -34,12 +34,19 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise ConfigError(f"{path} is not text; save it as UTF-8") from None
 
 
-def decode_text(data: bytes) -> str:
+def evident_encoding(start: bytes) -> str | None:
+    """The encoding that a file's first four bytes give away, if they do."""
     for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding)
-    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
+        if start.startswith(mark):
+            return encoding
+    if len(start) > 1 and (start[0] == 0) != (start[1] == 0):
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return None
+
+
+def decode_text(data: bytes) -> str:
+    if encoding := evident_encoding(data):
+        return data.decode(encoding)
     try:
         return data.decode()
     except UnicodeDecodeError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import importlib
 import json
-import socket
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
@@ -88,11 +87,10 @@ class Connection:
             raise Failure(said, error.status_code, retry_after(error.response.headers)) from None
         except self._broken as error:
             cause = error.__cause__ or error
-            if isinstance(cause, self._http.ConnectTimeout) and self._timeout_s > CONNECT_TIMEOUT_S:
-                raise _unsent(f"no connection was made within {CONNECT_TIMEOUT_S} s") from None
-            if _never_connected(error):
-                raise _unsent(str(cause) or type(cause).__name__) from None
-            if isinstance(error, self._silent):
+            if unsent := _never_connected(error, min(self._timeout_s, CONNECT_TIMEOUT_S)):
+                raise unsent from None
+            # The transport calls a server that hangs up a connect timeout.
+            if isinstance(error, self._silent) and not isinstance(cause, self._http.ConnectTimeout):
                 raise Failure(f"it sent nothing for {self._timeout_s:g} s, the client's timeout_s") from None
             raise Failure(str(cause) or type(cause).__name__) from None
 
@@ -156,17 +154,18 @@ def _certificates() -> Any:
     return httpx2.create_ssl_context()
 
 
-def _unsent(why: str) -> Failure:
-    failure = Failure(why)
+def _never_connected(error: BaseException | None, waited_s: float) -> Failure | None:
+    """Only aiohttp's own error tells these from a connection that broke after the request was sent."""
+    from aiohttp import ClientConnectorError, ConnectionTimeoutError
+
+    while error and not isinstance(error, ClientConnectorError | ConnectionTimeoutError):
+        error = error.__cause__
+    if error is None:
+        return None
+    slow = isinstance(error, ConnectionTimeoutError)
+    failure = Failure(f"no connection was made within {waited_s:g} s" if slow else str(error))
     failure.billable = False
     return failure
-
-
-def _never_connected(error: BaseException | None) -> bool:
-    """The transport wraps these and a connection that broke later in the same class."""
-    while error and not isinstance(error, ConnectionRefusedError | socket.gaierror):
-        error = error.__cause__
-    return error is not None
 
 
 def _check_size(size: int) -> None:

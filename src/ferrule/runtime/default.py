@@ -49,6 +49,7 @@ def _on_current(method: Callable[Concatenate[Runtime, P], T]) -> Callable[P, T]:
 
 
 run = _on_current(Runtime.run)
+run_each = _on_current(Runtime.run_each)
 start = _on_current(Runtime.start)
 resume = _on_current(Runtime.resume)
 cancel = _on_current(Runtime.cancel)

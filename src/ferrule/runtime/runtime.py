@@ -31,6 +31,8 @@ from ferrule.store.home import find_home
 if TYPE_CHECKING:
     from ferrule.models.contract import LLMClient
     from ferrule.runtime.admin.runs import Cancelled, RunDetail
+    from ferrule.runtime.batch import Batch, Rows
+    from ferrule.runtime.batch_sheet import RowOutcome
 
 Folder = str | os.PathLike[str]
 
@@ -201,6 +203,27 @@ class Runtime:
         return self._background.start(
             factory, name, args, self.options(id=run_id, tenant=tenant, limits=limits, max_cost=max_cost)
         )
+
+    async def run_each(
+        self,
+        factory: Callable[..., Any],
+        method: str | None,
+        rows: Rows,
+        *,
+        id_field: str = "id",
+        args: Mapping[str, Any] | None = None,
+        concurrency: int = 4,
+        max_cost: Dollars | None = None,
+        name: str | None = None,
+        tenant: str | None = None,
+        on_row: Callable[[RowOutcome], None] | None = None,
+    ) -> Batch:
+        """Start a run for each row of a CSV or JSON Lines file, or each dict. Finished ones are skipped."""
+        from ferrule.runtime.batch import Batch
+
+        batch = Batch(self, factory, method, rows, id_field=id_field, args=args, name=name, tenant=tenant)
+        await batch.run(concurrency, max_cost, on_row)
+        return batch
 
     def handle(self, run_id: str, *, tenant: str | None = None) -> RunHandle:
         """A handle on a run that was started earlier, by any process."""
