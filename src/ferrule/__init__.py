@@ -67,6 +67,8 @@ _PUBLIC = {
         "run_each",
         "start",
     ),
+    "runtime.rehearsal.replay": ("export", "replay"),
+    "runtime.rehearsal.report": ("Replay",),
     "runtime.runtime": ("Runtime",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}

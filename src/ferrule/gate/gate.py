@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any
@@ -12,7 +12,7 @@ from ferrule.catalog.catalog import Catalog
 from ferrule.core.errors import Denied
 from ferrule.core.operation import Effect, Operation
 from ferrule.core.principal import Principal
-from ferrule.gate.ambient import CALLER, enclosing_call
+from ferrule.gate.ambient import CALLER, GATE, enclosing_call
 from ferrule.gate.call import Call
 from ferrule.gate.entry import Entry, Target
 from ferrule.gate.options import DEFAULTS, Limits, RunOptions
@@ -41,6 +41,8 @@ class Gate:
     observers: list[Callable[[Call], None]] = field(default_factory=list)
     model: Callable[[], Any] = lambda: None
     """The client for agents that name none."""
+    rehearsal: Callable[[Entry], Awaitable[Any]] | None = None
+    """On the gate of a replay: is handed every run that would start."""
     runtime: Any = None
     """The `Runtime` that made it."""
     prices: Mapping[str, Any] = field(default_factory=dict)
@@ -66,7 +68,14 @@ class Gate:
                 call = Call(parent.run, parent, target, target.signature.bind(target.name, args, kwargs))
                 call.on_item, call.positional = options.on_item, len(args)
                 return await through_the_gate(call)
-        return await Entry(self, target, args, kwargs, options).result()
+        return await self._enter(Entry(self, target, args, kwargs, options))
+
+    def _enter(self, entry: Entry) -> Awaitable[Any]:
+        """Code that is being replayed starts no real run, whichever runtime it has got hold of."""
+        for gate in (self, entry.outer.run.gate if entry.outer else None, GATE.get()):
+            if gate and gate.rehearsal:
+                return gate.rehearsal(entry)
+        return entry.result()
 
     async def stream(
         self, operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -100,7 +109,7 @@ class Gate:
         token = CALLER.set(principal)
         try:
             if operation.effect is not Effect.READ:
-                return await Entry(self, operation, args, kwargs, options).result()
+                return await self._enter(Entry(self, operation, args, kwargs, options))
             # Looking at the journal is not recorded, or every look would make it longer.
             arguments = signature.validate(operation.name, signature.bind(operation.name, args, kwargs))
             args, kwargs = signature.unbind(arguments)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
@@ -59,6 +59,12 @@ class Recording:
     def enters_again(self, record: CallRecord) -> bool:
         """A cell that was stopped is recorded as failed, and its sandbox did not outlive it."""
         return record.kind == "cell" and record.status == "completed"
+
+    async def value_of(self, call: Call, repeat: Callable[[], Awaitable[Any]]) -> Any:
+        """The recorded result. A live object is had again by repeating the read that gave it."""
+        values = self.run.values
+        lost, value = values.lost, values.read_result(call.record.result)
+        return await repeat() if values.lost > lost and call.operation.effect is Effect.READ else value
 
     def matters(self, record: CallRecord) -> bool:
         """Whether going on without this call would ignore something that was done, or paid for."""

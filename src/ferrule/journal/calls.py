@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from operator import attrgetter
 
@@ -18,6 +19,7 @@ _PUT = (
 )
 _VALUES = attrgetter(*_COLUMNS)
 _PAGE = 2000
+_REFUSALS = {"InvalidCall": "invalid", "Denied": "denied", "Rejected": "rejected"}
 
 
 def put(tx: Transaction, run: int, call: CallRecord) -> None:
@@ -47,6 +49,14 @@ def of_run(db: Database, run: int, *, after: int = 0, limit: int = -1) -> list[C
 def with_state(db: Database, run: int) -> list[CallRecord]:
     sql = "SELECT * FROM calls WHERE run = :run AND state IS NOT NULL ORDER BY id"
     return [CallRecord(**row) for row in db.read(sql, {"run": run})]
+
+
+def refusal_of(call: CallRecord) -> str | None:
+    """`invalid`, `denied` or `rejected` if the gate refused it. An error from a call inside names that one."""
+    error = json.loads(call.error) if call.error else {}
+    if not error.get("message", "").startswith((f"{call.name}:", f"{call.name} ")):
+        return None
+    return _REFUSALS.get(error["type"].removeprefix("ferrule.core.errors:"))
 
 
 def tool_calls(db: Database, run: RunRecord) -> Iterator[CallRecord]:

@@ -79,7 +79,7 @@ class CallRecord:
     status: CallStatus
     arguments: str
     facts: str | None = None
-    """What else policy saw of the tool, for `policy test`."""
+    """What else policy saw of the tool, and its verdict, for `policy test`."""
     attempt: str | None = None
     """Names the latest try of a `once` call. Its unknown outcome, if it comes to one, has this id."""
     result: str | None = None

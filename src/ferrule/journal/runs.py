@@ -75,6 +75,11 @@ def get(db: Database, key: int) -> RunRecord | None:
     return RunRecord(**rows[0]) if rows else None
 
 
+def started_by(db: Database, key: int) -> list[RunRecord]:
+    rows = db.read("SELECT * FROM runs WHERE parent = :key ORDER BY key", {"key": key})
+    return [RunRecord(**row) for row in rows]
+
+
 def named(db: Database, tenant: str, project: str, id: str) -> RunRecord | None:
     rows = db.read(_NAMED, {"id": id, "tenant": tenant, "project": project})
     return RunRecord(**rows[0]) if rows else None

@@ -16,13 +16,13 @@ def policy(call: Call, proceed: Proceed) -> Awaitable[Any]:
     operation = call.operation
     if call.resumed or operation.kind not in POLICED_KINDS or operation.scope == "admin":
         return proceed(call)
-    own = {"server": operation.server, "destructive": operation.destructive, "approval": operation.approval}
-    if any(own.values()):
-        call.record.facts = dumps(own)
     facts = ToolFacts(
         operation.name, operation.effect.value, operation.server, operation.destructive, operation.approval
     )
     call.verdict = call.run.gate.policy.decide(facts, call.encoded, call.principal)
+    own = {"server": operation.server, "destructive": operation.destructive, "approval": operation.approval}
+    noted = call.verdict.then != "allow" or any(own.values())
+    call.record.facts = dumps(own | {"verdict": call.verdict.then}) if noted else None
     if call.verdict.then == "deny":
         raise Denied(f"{call.name} was denied by {call.verdict.why}")
     return proceed(call)

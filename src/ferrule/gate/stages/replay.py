@@ -10,7 +10,6 @@ from ferrule.core import secrets
 from ferrule.core.bridge import blocking
 from ferrule.core.codec import Json
 from ferrule.core.errors import InvalidCall
-from ferrule.core.operation import Effect
 from ferrule.core.plain import digest, fingerprint
 from ferrule.core.records import is_secret
 from ferrule.gate.call import Call, Proceed
@@ -105,10 +104,7 @@ async def _answer(call: Call, recording: Recording) -> Any:
     if recording.enters_again(record):
         await _enter_again(call, recording)
     async with recording.turn_of(call):
-        lost = run.values.lost
-        value = run.values.read_result(record.result)
-        if run.values.lost > lost and call.operation.effect is Effect.READ:
-            value = await _execute(call)  # a live object is had again by repeating the read that gave it
+        value = await recording.value_of(call, lambda: _execute(call))
     run.show(call)
     if record.error is not None:
         raise run.values.read_error(record.error)

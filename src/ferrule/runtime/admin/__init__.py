@@ -10,11 +10,13 @@ from ferrule.catalog.python import operations_of
 from ferrule.core.operation import Operation
 from ferrule.gate.gate import Gate
 from ferrule.runtime.admin.approvals import Approvals
+from ferrule.runtime.admin.policy import Policy
+from ferrule.runtime.admin.recordings import Recordings
 from ferrule.runtime.admin.runs import Runs
 from ferrule.runtime.admin.tools import Tools
 
 
 def admin_operations(gate: Gate) -> Iterator[Operation]:
-    for area in (Runs(gate), Approvals(gate), Tools(gate)):
+    for area in (Runs(gate), Approvals(gate), Tools(gate), Recordings(gate), Policy(gate)):
         for operation in operations_of(area, f"admin.{prefix_of(area)}"):
             yield replace(operation, scope="admin", owner=None)
