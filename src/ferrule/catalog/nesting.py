@@ -30,6 +30,8 @@ def is_tool_class(cls: type) -> bool:
     """Whether its instances are there to be called, rather than to be read as data."""
     if hasattr(cls, "__ferrule_doc__") or hasattr(cls, "__ferrule_operations__"):
         return True
+    if hasattr(cls, "_ferrule_govern"):  # an agent, even one that is a dataclass
+        return True
     if is_standard(cls) or issubclass(cls, str | Portable | ModuleType | type | BaseException):
         return False
     return not is_data_type(cls) and not hasattr(cls, "get_secret_value") and bool(layout_of(cls).methods)

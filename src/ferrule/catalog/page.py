@@ -31,7 +31,10 @@ _warned: set[tuple[str, str]] = set()
 
 
 class Page:
-    def __init__(self, *, concise: bool, depth: int, docstring: bool = True) -> None:
+    def __init__(
+        self, *, concise: bool, depth: int, docstring: bool = True, records_as_data: bool = False
+    ) -> None:
+        self._records_as_data = records_as_data
         self._concise, self._depth, self._docstring = concise, depth, docstring
         self._schemas = SchemaTypes()
         self._pending: list[tuple[Any, int, str]] = []
@@ -105,7 +108,8 @@ class Page:
 
     def _object(self, view: View, path: str) -> str:
         # A record that is only mentioned reaches its reader as data, without its behaviour.
-        as_data = self._level > 0 and is_data_type(view.cls) and not is_tool_class(view.cls)
+        mentioned = self._level > 0 or (self._records_as_data and view.obj is view.cls)
+        as_data = mentioned and is_data_type(view.cls) and not is_tool_class(view.cls)
         fields = [each for each in view.fields().values() if not (as_data and each.is_property)]
         methods = {} if as_data else view.methods()
         lines = self._heading(view)

@@ -153,6 +153,10 @@ def _hardened(node: Any) -> Any:
     if kind == "union":
         choices = [each[0] if isinstance(each, tuple) else each for each in schema["choices"]]
         schema["choices"] = [(each, f"{CHOICE}{index}") for index, each in enumerate(choices)]
+    elif kind in ("model", "dataclass") and (keys := _hidden_keys(schema["cls"])):
+        return core_schema.no_info_before_validator_function(
+            _without(keys), schema, ref=schema.pop("ref", None)
+        )
     elif kind == "generator":
         # It would be checked only as it is consumed, after the call was recorded and approved.
         schema["type"] = "list"
@@ -164,6 +168,27 @@ def _hardened(node: Any) -> Any:
         check = _not_boolean(_NUMBER_ERRORS[kind])
         return core_schema.no_info_before_validator_function(check, schema, ref=schema.pop("ref", None))
     return schema
+
+
+class Vouched(dict[str, Any]):
+    """A record's fields, among which the hidden ones come from the host and not from a caller."""
+
+
+def _hidden_keys(cls: Any) -> set[Any]:
+    infos = getattr(cls, "__pydantic_fields__", {})
+    names = {*layout_of(cls).hidden, *(n for n in getattr(cls, "__dataclass_fields__", ()) if n[0] == "_")}
+    aliases = [getattr(infos.get(name), "validation_alias", None) for name in names]
+    choices = [each for alias in aliases if alias for each in getattr(alias, "choices", [alias])]
+    return names | {getattr(each, "path", [each])[0] for each in choices}
+
+
+def _without(keys: set[Any]) -> Any:
+    def check(value: Any) -> Any:
+        if isinstance(value, dict) and type(value) is not Vouched and (given := keys.intersection(value)):
+            raise ValueError(f"unknown field {min(given)}")
+        return value
+
+    return check
 
 
 def _not_boolean(error: Any) -> Any:

@@ -102,5 +102,9 @@ class LLMClient(ABC):
     async def complete(self, request: ModelRequest) -> LLMResponse:
         """One reply. Raises `ModelUnavailable` once its retries are spent, or `ContextOverflow`."""
 
+    def __deepcopy__(self, memo: object) -> LLMClient:
+        """Copies of an agent share its client, which holds locks and connections."""
+        return self
+
     async def aclose(self) -> None:  # noqa: B027 - a client need not hold anything
         """Close the connections that were opened on the running loop."""

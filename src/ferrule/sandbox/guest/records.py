@@ -28,6 +28,9 @@ class StandIn:
     __slots__ = ()
     _key: ClassVar[str]
 
+    def __class_getitem__(cls, parameters: Any) -> Any:
+        return cls
+
 
 class TypedDict(StandIn):
     def __new__(cls, *args: Any, **fields: Any) -> Any:
