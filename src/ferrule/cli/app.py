@@ -20,6 +20,8 @@ AREAS = (
     "runs",
     "approvals",
     "tools",
+    "replay",
+    "policy",
 )
 
 

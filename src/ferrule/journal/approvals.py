@@ -124,6 +124,11 @@ def pending(db: Database, tenant: str, limit: int) -> list[ApprovalRecord]:
     return [_record(row) for row in rows]
 
 
+def waiting_tenants(db: Database) -> list[str]:
+    sql = "SELECT DISTINCT r.tenant FROM approvals a CROSS JOIN runs r WHERE r.key = a.run"
+    return [row["tenant"] for row in db.read(f"{sql} AND a.status = 'pending'")]
+
+
 def _record(row: Row) -> ApprovalRecord:
     """Expiry needs no timer: an approval that was not used in time reads as expired."""
     approval = ApprovalRecord(**row)

@@ -52,7 +52,7 @@ def with_state(db: Database, run: int) -> list[CallRecord]:
 
 
 def refusal_of(call: CallRecord) -> str | None:
-    """`invalid`, `denied` or `rejected` if the gate refused it. An error from a call inside names that one."""
+    """`invalid`, `denied` or `rejected` if the gate refused it. An inner call's error names that call."""
     error = json.loads(call.error) if call.error else {}
     if not error.get("message", "").startswith((f"{call.name}:", f"{call.name} ")):
         return None

@@ -1,4 +1,4 @@
-"""A recording as one JSON document: taken from the journal, written to a file, and checked when it is read."""
+"""A recording as one JSON document: taken from the journal, written to a file, and checked on reading."""
 
 from __future__ import annotations
 
@@ -189,7 +189,10 @@ def document_of(journal: Journal, run: RunRecord) -> Json:
         state = {k: v for k, v in (values.read(call.state) or {}).items() if k not in _LOCAL_STATE}
         return {
             **_given(id=call.id, parent=call.parent, finish=call.finish),
-            **{"kind": call.kind, "name": call.name, "effect": call.effect, **outcome(call)},
+            "kind": call.kind,
+            "name": call.name,
+            "effect": call.effect,
+            **outcome(call),
             **_given(state=state or None, started_at=call.started_at, finished_at=call.finished_at),
         }
 
@@ -199,7 +202,10 @@ def document_of(journal: Journal, run: RunRecord) -> Json:
         "format": FORMAT,
         "version": VERSION,
         "run": {
-            **{"id": run.id, "name": run.name, "kind": run.kind, "status": run.status},
+            "id": run.id,
+            "name": run.name,
+            "kind": run.kind,
+            "status": run.status,
             **_given(factory=json.loads(run.factory) if run.factory else None),
             "caller": {"tenant": run.tenant, **json.loads(run.principal)},
             "nonce": run.nonce,

@@ -13,7 +13,7 @@ from ferrule.core.codec import Json, dumps
 from ferrule.core.errors import InvalidCall, Lost
 from ferrule.core.principal import Principal
 from ferrule.core.response import message_of
-from ferrule.gate.ambient import CALL
+from ferrule.gate.ambient import CALL, OPEN_GATES
 from ferrule.gate.options import RunOptions
 from ferrule.gate.run import Run
 from ferrule.journal import calls, runs
@@ -46,8 +46,6 @@ async def replay(
         project: For a file, the folder that holds the code. With none, the current project.
     """
     if names_a_file(source):
-        from ferrule.gate.ambient import OPEN_GATES
-
         root = current_runtime().project.root if OPEN_GATES and not project else find_project(project).root
         return await rehearse(read_document(Path(source).expanduser()), root, agent)
     runtime = current_runtime()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -116,7 +115,8 @@ def _lines(name: str, value: Any) -> list[str]:
 def _around_the_change(old: str, new: str) -> list[str]:
     if max(len(old), len(new)) <= MAX_LINE:
         return [old, new]
-    start = 0 if old == new else max(len(os.path.commonprefix([old, new])) - MAX_LINE // 4, 0)
+    first = next((n for n, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
+    start = max(first - MAX_LINE // 4, 0)
     end = start + MAX_LINE // 2
     return ["…" * bool(start) + line[start:end] + "…" * (len(line) > end) for line in (old, new)]
 

@@ -112,7 +112,7 @@ class Strict(Recording):
             self._strangers.pop(call, None)
 
     async def hold(self, call: Call) -> NoReturn:
-        """The recording has no outcome to give. The code may yet cancel the call; else the replay ends first."""
+        """The recording has no outcome to give. Unless the code cancels the call, the replay ends first."""
         if call.holds_loop:  # nothing else can be played while it waits
             self._end()
         await self._wait(call, self.run.ended)
