@@ -55,7 +55,6 @@ _PUBLIC = {
     ),
     "models.fake": ("FakeLLMClient",),
     "models.prices": ("Price",),
-    "runtime.background": ("RunHandle",),
     "runtime.default": (
         "approvals",
         "approve",
@@ -69,6 +68,7 @@ _PUBLIC = {
     ),
     "runtime.rehearsal.replay": ("export", "replay"),
     "runtime.rehearsal.report": ("Replay",),
+    "runtime.handle": ("RunHandle",),
     "runtime.runtime": ("Runtime",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}

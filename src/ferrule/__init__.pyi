@@ -54,7 +54,6 @@ from ferrule.models.contract import ToolCall as ToolCall
 from ferrule.models.contract import Usage as Usage
 from ferrule.models.fake import FakeLLMClient as FakeLLMClient
 from ferrule.models.prices import Price as Price
-from ferrule.runtime.background import RunHandle as RunHandle
 from ferrule.runtime.default import approvals as approvals
 from ferrule.runtime.default import approve as approve
 from ferrule.runtime.default import cancel as cancel
@@ -67,6 +66,7 @@ from ferrule.runtime.default import start as start
 from ferrule.runtime.rehearsal.replay import export as export
 from ferrule.runtime.rehearsal.replay import replay as replay
 from ferrule.runtime.rehearsal.report import Replay as Replay
+from ferrule.runtime.handle import RunHandle as RunHandle
 from ferrule.runtime.runtime import Runtime as Runtime
 
 __version__: str

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ferrule.core import strict_json
 from ferrule.core.errors import InvalidCall
 from ferrule.core.texts import decode_text, read_text
 
@@ -17,18 +18,6 @@ MAX_BYTES = 16 * 1024 * 1024
 Args = Annotated[
     str, typer.Option("--args", metavar="JSON", help="A JSON object; @FILE reads a file, and - stdin.")
 ]
-
-
-class _Written(float):
-    """A float to whatever takes one, while a `Decimal` parameter is given the digits as they were written."""
-
-    __slots__ = ("_text",)
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def __str__(self) -> str:
-        return self._text
 
 
 def read_arguments(given: str) -> dict[str, Any]:
@@ -42,7 +31,7 @@ def read_json(given: str, option: str) -> Any:
     """The text is never repeated in an error, because it may hold a secret."""
     text = _text_of(given, option)
     try:
-        return json.loads(text, parse_float=_number, parse_constant=_refuse, object_pairs_hook=_object)
+        return strict_json.loads(text)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
         quotes = text[error.pos : error.pos + 1] in ("'", "\u2018", "\u201c") or "property name" in error.msg
@@ -65,20 +54,3 @@ def _text_of(given: str, option: str) -> str:
         return decode_text(data)
     except UnicodeDecodeError:
         raise InvalidCall(f"{option}: stdin is not text; send it as UTF-8") from None
-
-
-def _number(text: str) -> float:
-    return number if repr(number := float(text)) == text else _Written(text)
-
-
-def _refuse(name: str) -> None:
-    raise ValueError(f"JSON has no {name}")
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"{key[:60]} is given twice")
-        found[key] = value
-    return found

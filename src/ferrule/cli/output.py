@@ -53,6 +53,19 @@ def result(data: Any, lines: Iterable[Line] = ()) -> None:
     _answered = True
 
 
+def long_result(data: Mapping[str, Any], key: str, items: Iterable[Any], lines: Iterable[Line]) -> None:
+    """As `result`, where `data` also has a list under `key` that is too long to hold in memory."""
+    global _answered
+    if _document is None or _answered:
+        return result(data, lines)
+    _answered = True
+    _document.write(json.dumps(jsonable({**data, key: []}), indent=2).removesuffix("]\n}"))
+    for number, item in enumerate(items):
+        _document.write(f"{',' * bool(number)}\n    {json.dumps(jsonable(item))}")
+    _document.write("\n  ]\n}\n")
+    _document.flush()
+
+
 def note(*lines: Line) -> None:
     """Progress and advice. A run does not fail because nobody reads them any more."""
     with suppress(OSError):
@@ -107,7 +120,7 @@ def _print(line: Line, *, stderr: bool) -> None:
     if stream.isatty():
         from rich.text import Text
 
-        _console(stderr).print(Text.assemble(*pieces))
+        console(stderr=stderr).print(Text.assemble(*pieces))
     else:
         text = "".join(text for text, _ in pieces).rstrip(" ") + "\n"
         stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
@@ -115,7 +128,7 @@ def _print(line: Line, *, stderr: bool) -> None:
 
 
 @cache
-def _console(stderr: bool) -> Console:
+def console(*, stderr: bool) -> Console:
     from rich.console import Console
 
     return Console(stderr=stderr, soft_wrap=True)

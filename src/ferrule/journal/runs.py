@@ -108,6 +108,24 @@ def due(db: Database, project: str, factories: Sequence[str] | None, limit: int)
     return [RunRecord(**row) for row in rows]
 
 
+def orphans(db: Database, project: str, limit: int) -> list[RunRecord]:
+    """Runs whose process died or shut down under them. One that a person or an outage stopped is not due."""
+    rows = db.read(
+        "SELECT * FROM runs WHERE status = 'interrupted' AND status <> 'completed' AND due_at <= :now"
+        " AND +project = :project AND factory IS NOT NULL AND kind = 'run' LIMIT :limit",
+        {"project": project, "now": time.time(), "limit": limit},
+    )
+    return [RunRecord(**row) for row in rows]
+
+
+def make_due(tx: Transaction, project: str, named: Sequence[tuple[str, str]]) -> None:
+    """`named` has each run's tenant and id."""
+    tx.executemany(
+        "UPDATE runs SET due_at = ? WHERE project = ? AND tenant = ? AND id = ? AND +status = 'interrupted'",
+        [(time.time(), project, tenant, id) for tenant, id in named],
+    )
+
+
 def owners(db: Database) -> list[str]:
     return [row["owner"] for row in db.read("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL")]
 

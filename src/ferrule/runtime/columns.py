@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import difflib
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from ferrule.core import strict_json
 from ferrule.core.errors import ConfigError, InvalidCall, nearest
 from ferrule.core.operation import Operation
 from ferrule.journal.views import printable
@@ -107,7 +107,7 @@ class Columns:
                 return int(text)
         if types & {"array", "object"} and "string" not in types:
             try:
-                return json.loads(text)
+                return strict_json.loads(text)
             except (ValueError, RecursionError):
                 raise InvalidCall(f"{self._name}: the cell for {name} must hold JSON") from None
         return text

@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
+from ferrule.core import strict_json
 from ferrule.core.errors import ConfigError, nearest
 from ferrule.core.texts import evident_encoding
 from ferrule.journal.views import printable
@@ -84,13 +85,12 @@ def _is_remark(line: str) -> bool:
 
 
 def _json_rows(lines: Iterator[Line], path: Path) -> Iterator[Row]:
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_not_a_number)
     for number, line in lines:
         text = line.strip(_PADDING).removesuffix(",")
         if _is_remark(text) or text in ("[", "]"):
             continue
         try:
-            fields = decoder.decode(text)
+            fields = strict_json.loads(text)
         except RecursionError:
             raise ConfigError(f"{path}:{number}: its values are nested too deeply") from None
         except json.JSONDecodeError as error:
@@ -101,19 +101,6 @@ def _json_rows(lines: Iterator[Line], path: Path) -> Iterator[Row]:
         if not isinstance(fields, dict):
             raise ConfigError(f"{path}:{number}: each line must be one JSON object, as from `jq -c '.[]'`")
         yield Row(number, fields)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in fields:
-            raise ValueError(f"{name[:60]!r} is given twice")
-        fields[name] = value
-    return fields
-
-
-def _not_a_number(text: str) -> NoReturn:
-    raise ValueError(f"{text} is not JSON; write null for a missing value")
 
 
 def _csv_rows(start: list[Line], rest: Iterator[Line], path: Path, id_field: str) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ferrule.agents.cascade import model_for_call
 from ferrule.catalog.catalog import Catalog
-from ferrule.core.errors import ConfigError, Conflict
+from ferrule.core.errors import ConfigError, Conflict, NotFound
 from ferrule.core.operation import Effect
 from ferrule.core.principal import DEFAULT_TENANT, Principal
 from ferrule.gate.ambient import GATE, OPEN_GATES
@@ -23,7 +23,8 @@ from ferrule.journal.journal import Journal
 from ferrule.journal.records import RunStatus, check_id
 from ferrule.journal.views import Approval, RunInfo
 from ferrule.runtime import factories
-from ferrule.runtime.background import Background, RunHandle
+from ferrule.runtime.background import Background
+from ferrule.runtime.handle import RunHandle
 from ferrule.runtime.project import Project, find_project
 from ferrule.runtime.resuming import resume
 from ferrule.store.home import find_home
@@ -107,10 +108,10 @@ class Runtime:
         GATE.set(self._outer)
         await self.aclose()
 
-    async def aclose(self) -> None:
-        """Runs that are still going are interrupted, and can be resumed."""
+    async def aclose(self, grace_s: float = 0) -> None:
+        """Background runs have `grace_s` to finish. The rest are interrupted, and can be resumed."""
         try:
-            await self._background.close()
+            await self._background.close(grace_s)
             for client in self._clients.values():
                 await client.aclose()
         finally:
@@ -228,10 +229,12 @@ class Runtime:
     def handle(self, run_id: str, *, tenant: str | None = None) -> RunHandle:
         """A handle on a run that was started earlier, by any process."""
         record = self.journal.find(tenant or self.tenant, self.gate.project, run_id)
-        return RunHandle(self, record.id, record.tenant)
+        if record.project != self.gate.project:
+            raise NotFound(f"run {record.id} belongs to the project in {record.project}")
+        return RunHandle(self, record.id, record.tenant, self._background.carry)
 
     def carry_on(self) -> None:
-        """From now on, resume the project's waiting runs in the background as they are decided on."""
+        """From now on, resume the project's runs as they are decided on, or left by a process that ends."""
         self._background.watch(everything=True)
 
     async def resume(
