@@ -34,8 +34,9 @@ class Latch:
 
     def set(self) -> None:
         self.is_set = True
-        for wake in list(self._wakers):
-            wake()
+        if self._wakers:
+            for wake in list(self._wakers):
+                wake()
 
 
 def blocking() -> bool:

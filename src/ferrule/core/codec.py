@@ -13,7 +13,7 @@ import importlib
 import json
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -27,6 +27,7 @@ TAG = "$"
 MAX_DEPTH = 100
 # Python refuses to write an integer of more than 4,300 digits in decimal.
 _PLAIN_INTEGER_BITS = 4096
+_ONLY_TEXT = frozenset([str])
 # Bound now, because the sandbox replaces these classes with ones that read its own clock.
 _DATETIME, _DATE = dt.datetime, dt.date
 
@@ -66,10 +67,20 @@ def type_key(cls: type) -> str:
 
 def dumps(data: Json) -> str:
     """Compact ASCII JSON, which also holds lone surrogates and NUL safely."""
-    return _ENCODER.encode(data)
+    return "".join(_write(data, 0))
 
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+def _writer() -> Callable[[Json, int], Iterable[str]]:
+    """`JSONEncoder.encode` builds its C encoder anew each time, which costs more than a small value does."""
+    encoder = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+    try:
+        make, escape = vars(json.encoder)["c_make_encoder"], json.encoder.encode_basestring_ascii
+        return make(None, encoder.default, escape, None, ":", ",", False, False, False)  # type: ignore[no-any-return]
+    except (KeyError, TypeError):
+        return lambda data, _: encoder.iterencode(data)
+
+
+_write = _writer()
 
 
 class Codec:
@@ -101,7 +112,7 @@ class Codec:
         return self.encode_other(value, depth + 1)
 
     def encode_mapping(self, value: dict[Any, Any], depth: int) -> Json:
-        if TAG not in value and all(type(key) is str for key in value):
+        if TAG not in value and _ONLY_TEXT.issuperset(map(type, value)):
             return {key: self.encode(item, depth) for key, item in value.items()}
         return {TAG: "dict", "v": [[self.encode(k, depth), self.encode(v, depth)] for k, v in value.items()]}
 

@@ -171,7 +171,9 @@ class Entry:
         given = root.encoded
         if len(supplied) < len(root.arguments):
             given = run.values.encode({n: v for n, v in root.arguments.items() if n in supplied})
-        run.record.arguments, run.record.fingerprint = stored(root, given), ".".join(fingerprint(given))
+        run.record.arguments = stored(root, given)
+        if self.options.id or run.record.kind == "run" or operation.effect is not Effect.READ:
+            run.record.fingerprint = ".".join(fingerprint(given))  # an unnamed read is never looked for
         if self.known and self.known.fingerprint != run.record.fingerprint and self.known.result is None:
             # The run's own code changed an argument in place, or a validator gives something new each time.
             first = run.values.read_result(self.known.arguments)

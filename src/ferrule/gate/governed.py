@@ -7,10 +7,12 @@ import inspect
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from ferrule.catalog import marks
 from ferrule.catalog.scopes import remember_scope
 from ferrule.gate.ambient import CALL, current
+from ferrule.gate.routes import call_from_sync, operation_for
 
 if TYPE_CHECKING:
     from ferrule.core.operation import Operation
@@ -69,12 +71,12 @@ def is_wrapper(function: Any) -> bool:
 
 
 def governed(raw: Callable[..., Any], name: str, *, takes_self: bool) -> Callable[..., Any]:
-    def route(args: tuple[Any, ...]) -> tuple[Operation | None, tuple[Any, ...]]:
-        from ferrule.gate.routes import operation_for
+    known: WeakKeyDictionary[type, Operation] = WeakKeyDictionary()
 
+    def route(args: tuple[Any, ...]) -> tuple[Operation | None, tuple[Any, ...]]:
         if takes_self and args:
-            return operation_for(wrapper, name, args[0]), args[1:]
-        return (None if takes_self else operation_for(wrapper, name, None)), args
+            return operation_for(wrapper, name, args[0], known), args[1:]
+        return (None if takes_self else operation_for(wrapper, name, None, known)), args
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         operation, rest = route(args)
@@ -90,8 +92,6 @@ def governed(raw: Callable[..., Any], name: str, *, takes_self: bool) -> Callabl
             await items.aclose()
 
     def call_sync(*args: Any, **kwargs: Any) -> Any:
-        from ferrule.gate.routes import call_from_sync
-
         operation, rest = route(args)
         return call_from_sync(operation, rest, kwargs) if operation else raw(*args, **kwargs)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from types import MethodType
 from typing import Any
 
@@ -15,8 +15,13 @@ from ferrule.core.records import module_name
 from ferrule.gate.ambient import CALL, current
 
 
-def operation_for(wrapper: Any, name: str, instance: Any) -> Operation | None:
-    """None where the call is already inside the gate: by `super()`, a property or an outer decorator."""
+def operation_for(
+    wrapper: Any, name: str, instance: Any, known: MutableMapping[type, Operation]
+) -> Operation | None:
+    """None where the call is already inside the gate: by `super()`, a property or an outer decorator.
+
+    `known` keeps the wrapper's operation for each class, without an object.
+    """
     instance = unwrap(instance)
     owner = None if isinstance(instance, type) else instance
     if call := CALL.get():
@@ -26,11 +31,17 @@ def operation_for(wrapper: Any, name: str, instance: Any) -> Operation | None:
             same_family = owner is not None or inspect.unwrap(handler) is inspect.unwrap(wrapper)
             if same_family and handler is not wrapper.__ferrule_raw__:
                 return None
+    raw = wrapper.__ferrule_raw__
+    if owner is not None and (unbound := known.get(type(owner))):
+        return unbound.bound(MethodType(raw, owner), owner)
     if owner is not None and isinstance(inspect.getattr_static(type(owner), name, None), property):
         return None
     if instance is None:
         return function_operation(wrapper, f"{prefix_for(wrapper)}.{name}")
-    return function_operation(MethodType(wrapper, instance), f"{prefix_of(instance)}.{name}", owner)
+    operation = function_operation(MethodType(wrapper, instance), f"{prefix_of(instance)}.{name}", owner)
+    if owner is not None and operation.reconcile is None:
+        known[type(owner)] = operation.bound(raw, None)
+    return operation
 
 
 def prefix_for(function: Any) -> str:

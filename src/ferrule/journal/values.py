@@ -70,8 +70,8 @@ class Values(records.RecordCodec):
 
     def take_blobs(self) -> dict[str, bytes]:
         taken: dict[str, bytes] = {}
-        with suppress(KeyError):
-            while self.blobs:  # other threads may be adding and taking too
+        while self.blobs:
+            with suppress(KeyError):  # other threads may be adding and taking too
                 digest, taken[digest] = self.blobs.popitem()
         return taken
 

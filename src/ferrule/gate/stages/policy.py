@@ -16,6 +16,8 @@ def policy(call: Call, proceed: Proceed) -> Awaitable[Any]:
     operation = call.operation
     if call.resumed or operation.kind not in POLICED_KINDS or operation.scope == "admin":
         return proceed(call)
+    if not (call.run.gate.policy.rules or operation.approval or operation.server or operation.destructive):
+        return proceed(call)
     facts = ToolFacts(
         operation.name, operation.effect.value, operation.server, operation.destructive, operation.approval
     )
