@@ -198,7 +198,13 @@ class Entry:
             run.written = True
 
     def _may_join(self, root: Call) -> bool:
-        return root.run.record.kind == "call" and root.operation.effect is not Effect.READ
+        """A served flow that is called by name joins too. A read joins only to pick up a decision."""
+        operation, by_name = root.operation, self.options.factory and not self.options.kind
+        if root.run.record.kind != "call" and not by_name:
+            return False
+        return operation.effect is not Effect.READ or self.gate.policy.may_ask(
+            operation.name, operation.approval
+        )
 
     def _load(self, run: Run, root: Call) -> None:
         if run.record.kind == "run":

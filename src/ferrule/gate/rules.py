@@ -88,6 +88,9 @@ class Policy:
                 verdict = found
         return verdict
 
+    def may_ask(self, name: str, approval: bool | str) -> bool:
+        return any(rule.then == "ask" for rule, _ in self._matching(name, approval))
+
     def _match(self, name: str, approval: bool | str) -> list[tuple[Rule, Verdict]]:
         rules = [(f"policy rule {n}", r) for n, r in enumerate(self.rules, 1) if fnmatchcase(name, r.tool)]
         if approval:
