@@ -28,7 +28,7 @@ from ferrule.gate.run import Run
 from ferrule.gate.stages.validate import finalise, stored
 from ferrule.gate.supervisor import Halted, supervise
 from ferrule.journal import approvals, calls, runs
-from ferrule.journal.records import FINISHED, ApprovalRecord, RunRecord
+from ferrule.journal.records import FINISHED, ApprovalRecord, RunRecord, RunStatus
 from ferrule.journal.views import approval_view
 
 if TYPE_CHECKING:
@@ -103,6 +103,7 @@ class Entry:
             self.known = run.record
             if halt.error is not None:
                 await caps.halt_with_child(self.outer, halt.error)
+                await self._halt_outer(halt.status, halt.error)
                 raise halt.error
             asked = list(dict.fromkeys([*run.awaited, *run.doubts]))
             pending = still_pending(self.gate, asked)
@@ -118,6 +119,14 @@ class Entry:
                 lane.give_back()
                 if run:
                     run.lane = None
+
+    async def _halt_outer(self, status: RunStatus, why: BaseException) -> None:
+        """A child that can be resumed must not fail its parent for good."""
+        call = self.outer
+        under_flows = call and not call.sheltered and call.operation.effect is Effect.FLOW
+        if call and under_flows and status in ("interrupted", "diverged") and not isinstance(why, RunOwned):
+            call.run.stop(status, why)
+            await call.run.unwind(call)
 
     async def _build(self, lane: Lane | None) -> Operation:
         """On the thread that will run the agent's sync tools, and outside any run."""

@@ -6,7 +6,9 @@ when all that came before it has happened again, so concurrent code takes the co
 
 from __future__ import annotations
 
+import asyncio
 import threading
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
@@ -25,6 +27,8 @@ from ferrule.journal.views import summary
 POLL_S = 0.05
 PATIENCE_S = 0.25
 MAX_PATIENCE_S = 30.0
+REACTION_S = 0.01
+"""Code that cancels a call because of another's outcome does so within this time."""
 STARTED = ("running", "unknown", "completed", "failed")
 FINISHED = ("completed", "failed")
 
@@ -47,6 +51,7 @@ class Recording:
         self._turns: dict[int, Latch] = {}
         self._held: dict[Call, Latch] = {}
         self._hurried = False
+        self._moved_at = 0.0
         self._lock = threading.RLock()
 
     @property
@@ -96,11 +101,13 @@ class Recording:
         try:
             if blocking() or call.holds_loop:
                 self._restore_below(record)
-            elif record.finish is not None and self._next_tick() < record.finish:
-                with self._lock:
-                    turn = self._turns[record.finish] = Latch()
-                    self._happen()
-                await self._wait(call, turn)
+            else:
+                if record.finish is not None and self._next_tick() < record.finish:
+                    with self._lock:
+                        turn = self._turns[record.finish] = Latch()
+                        self._happen()
+                    await self._wait(call, turn)
+                await self.run.yield_before(call)
         except BaseException:
             with self._lock:
                 self._leave(record)
@@ -193,6 +200,7 @@ class Recording:
 
     def _happen(self, *ticks: int | None) -> None:
         self._happened.update(tick for tick in ticks if tick is not None)
+        self._moved_at = time.monotonic()
         while self._cursor < len(self._events):
             tick, record = self._events[self._cursor]
             if tick not in self._happened:
@@ -242,13 +250,23 @@ class Recording:
         run = self.run
         moves, quiet_s = run.moves, 0.0
         while not any(latch.is_set for latch in latches):
-            woken = await wait(*latches, run.stopping(call), timeout=POLL_S)
+            try:
+                woken = await wait(*latches, run.stopping(call), timeout=POLL_S)
+            except asyncio.CancelledError:
+                if not self._timed_out_waiting(call):
+                    raise
+                continue
             await run.check(call)
             # Counted in polls, not by the clock: an overloaded loop is not a run that is stuck.
             stuck = not woken and run.moves == moves and run.stalled()
             moves, quiet_s = run.moves, quiet_s + POLL_S if stuck else 0.0
             if stuck:
                 self._unstick(quiet_s)
+
+    def _timed_out_waiting(self, call: Call) -> bool:
+        """Only the replay has made this call slow. Its caller must not take it for one that never ran."""
+        has_outcome = call.record.status in (*FINISHED, "unknown")
+        return has_outcome and not self.run.halted.is_set and time.monotonic() - self._moved_at > REACTION_S
 
     def _unstick(self, quiet_s: float) -> None:
         """Nothing is running and the next recorded call has not been made: skip it, or give up."""
@@ -279,7 +297,11 @@ class Recording:
         parent = self.records.get(record.parent or 0)
         if parent is None or parent.kind == "cell":
             return PATIENCE_S
-        return min(2 * PATIENCE_S + 1.5 * max(record.started_at - parent.started_at, 0), MAX_PATIENCE_S)
+        tick, last = self._events[self._cursor - 1]
+        # The time since the flow began may include waiting for a person. The gap before this call cannot.
+        gap = record.started_at - (last.started_at if tick == last.id else last.finished_at or 0)
+        longest = max(MAX_PATIENCE_S, gap if last.epoch == record.epoch else 0)
+        return 2 * PATIENCE_S + 1.5 * min(max(record.started_at - parent.started_at, 0), longest)
 
 
 def _is_effect(call: Call) -> bool:

@@ -8,7 +8,7 @@ import logging
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ferrule.core.bridge import Latch, wait
 from ferrule.core.errors import RunCancelled, RunOwned
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ferrule.gate.recording import Recording
 
 log = logging.getLogger("ferrule")
+
+MAX_YIELDS = 16
 
 Work = Callable[[Transaction, int], object]
 """Part of a run's write. It is given the run's key."""
@@ -56,6 +58,7 @@ class Run:
     fragile = False
     """Whether it holds a live object that a resume would lose, so that it had better wait in place."""
     last_delivery: Latch | None = None
+    _last_served: asyncio.Task[Any] | None = None
     moves = 0
     """Goes up whenever a call starts or ends, so that a standstill can be told from progress."""
 
@@ -117,8 +120,26 @@ class Run:
             self.values.blobs.update(large)
             self.stop("interrupted", error, grace_s=0)
             raise Released from None
+        except Exception:
+            self.values.blobs.update(large)  # the work refused, and a later write still needs them
+            raise
         for each in unwritten:
             each.recorded = True
+
+    async def yield_before(self, call: Call) -> None:
+        """Let the run's other tasks go as far as they can before this call's caller gets its outcome.
+
+        Otherwise their course would depend on how soon one outcome follows another, which a replay does
+        not repeat. A sandbox sees to this itself.
+        """
+        if call.task is self._last_served or not call.parent or call.parent.operation.kind == "cell":
+            return
+        loop = asyncio.get_running_loop()
+        for _ in range(MAX_YIELDS):
+            if not getattr(loop, "_ready", True):  # only asyncio's own loop shows that it is idle
+                break
+            await asyncio.sleep(0)
+        self._last_served = call.task
 
     def notice_takeover(self) -> None:
         """Halt if the run has been cancelled, or given to another owner."""

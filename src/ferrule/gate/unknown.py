@@ -26,27 +26,39 @@ log = logging.getLogger("ferrule")
 RECONCILE_TIMEOUT_S = 60
 # How the common HTTP clients say that a request was sent and no answer came, or was never sent.
 _UNANSWERED = {
-    *("TimeoutError", "ConnectionError", "Timeout", "TimeoutException", "ReadTimeoutError", "TimeoutExpired"),
+    *("TimeoutError", "Timeout", "TimeoutException", "ReadTimeoutError", "TimeoutExpired"),
+    *("ConnectionResetError", "ConnectionAbortedError", "BrokenPipeError", "ConnectionClosedError"),
     *("ReadError", "WriteError", "RemoteProtocolError", "ProtocolError", "ChunkedEncodingError"),
     *("IncompleteRead", "IncompleteReadError", "ServerDisconnectedError", "ClientPayloadError"),
-    *("ClientOSError", "APIConnectionError", "ConnectionClosedError"),
 }
 _UNSENT = {
     *("ConnectionRefusedError", "ConnectTimeout", "ConnectTimeoutError", "PoolTimeout", "ConnectError"),
     *("ClientConnectorError", "ConnectionTimeoutError", "NewConnectionError", "gaierror"),
 }
+_EITHER = {"ConnectionError", "ClientOSError", "APIConnectionError"}
+_MAX_CAUSES = 16
 
 
-def leaves_doubt(error: BaseException) -> bool:
-    """Whether a tool's error is a timeout or a lost connection, after which the effect may have happened."""
-    if isinstance(error, FerruleError):
-        return isinstance(error, OutcomeUnknown)
-    causes: list[BaseException] = [error]
-    while len(causes) < 8 and (cause := causes[-1].__cause__ or causes[-1].__context__):
-        causes.append(cause)
-    own = {cls.__name__ for cls in type(error).__mro__}
-    root = {cls.__name__ for cls in type(causes[-1]).__mro__}
-    return bool(own & _UNANSWERED) and not (own | root) & _UNSENT
+def leaves_doubt(error: BaseException, callers: BaseException | None = None) -> bool:
+    """Whether a tool's error comes of a timeout or a lost connection, so that the effect may have happened.
+
+    The outermost cause that says either way decides. `callers` is the error that the tool's caller was
+    handling: Python chains that on too.
+    """
+    doubt = False
+    for _ in range(_MAX_CAUSES):
+        names = {cls.__name__ for cls in type(error).__mro__}
+        if isinstance(error, BaseExceptionGroup):
+            return any(leaves_doubt(each, callers) for each in error.exceptions)
+        if isinstance(error, FerruleError):
+            return doubt or isinstance(error, OutcomeUnknown)
+        if names & (_UNSENT | _UNANSWERED):
+            return not names & _UNSENT
+        doubt = doubt or bool(names & _EITHER)
+        if (cause := error.__cause__ or error.__context__) is None or cause is callers:
+            break
+        error = cause
+    return doubt
 
 
 async def mark(call: Call, error: BaseException) -> None:

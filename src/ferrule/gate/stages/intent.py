@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from ferrule.core.errors import Rejected
@@ -36,7 +37,7 @@ def _announces_itself(operation: Operation) -> bool:
 
 
 async def _at_most_once(call: Call, proceed: Proceed) -> Any:
-    run, record = call.run, call.record
+    run, record, handling = call.run, call.record, sys.exception()
     while True:
         if record.status == "unknown":
             resolution = await unknown.resolution_of(call)
@@ -62,7 +63,7 @@ async def _at_most_once(call: Call, proceed: Proceed) -> Any:
         try:
             return await proceed(call)
         except Exception as error:
-            if not (call.dispatched and unknown.leaves_doubt(error)):
+            if not (call.dispatched and unknown.leaves_doubt(error, handling)):
                 raise
             await unknown.mark(call, error)
 

@@ -25,14 +25,14 @@ async def outcome(call: Call, proceed: Proceed) -> Any:
         except Exception as error:
             await _commit(call, None, error)
             raise
-        except GeneratorExit:
-            raise
-        except BaseException as interruption:
-            with suppress(Released):
-                await _cut_short(call, interruption)
-            raise
         await _commit(call, value, None)
         return value
+    except (Exception, GeneratorExit):
+        raise
+    except BaseException as interruption:
+        with suppress(Released):
+            await _cut_short(call, interruption)
+        raise
     finally:
         call.run.settle(call)
 
@@ -89,6 +89,7 @@ async def _write_in_turn(call: Call, work: Work) -> None:
         await call.run.write(call, work)
         if earlier and not earlier.is_set:
             await wait(earlier)
+        await call.run.yield_before(call)
     finally:
         mine.set()
 
@@ -141,6 +142,9 @@ async def _cut_short(call: Call, interruption: BaseException) -> None:
     if record.status == "unknown":
         if not call.sheltered and still_pending(run.gate, [record.attempt or ""]):
             run.stop("waiting")  # what follows a timeout is often a retry
+    elif once and call.dispatched:
+        if call.parent and not call.sheltered:
+            run.stop("waiting")  # too late, for it has happened: the run starts again, and is told so
     elif call.parent and call.operation.kind != "timer":
         record.finish, record.finished_at = next(run.ticks), time.time()
         record.status = "cancelled"
