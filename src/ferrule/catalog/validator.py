@@ -150,6 +150,8 @@ def _hardened(node: Any) -> Any:
     schema: Any = {key: item if key in _NOT_SCHEMAS else _hardened(item) for key, item in node.items()}
     if kind in _NOT_IN_JSON:
         schema["strict"] = False
+    if kind == "dataclass" and "generic_origin" in schema:
+        schema["revalidate_instances"] = "always"  # any `Box` is an instance of `Box[int]`
     if kind == "union":
         choices = [each[0] if isinstance(each, tuple) else each for each in schema["choices"]]
         schema["choices"] = [(each, f"{CHOICE}{index}") for index, each in enumerate(choices)]
