@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+from collections import deque
 from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Self
 
 from ferrule.agents.cascade import TAKES_LLM, client_for, model_for_call
+from ferrule.agents.decorators import redecorated
+from ferrule.agents.records import duplicate
 from ferrule.catalog.generation import is_generation
 from ferrule.core.errors import ConfigError
-from ferrule.gate.governed import RAW, Governed, governed, is_wrapper
+from ferrule.gate.governed import RAW, Governed, governed
 
 if TYPE_CHECKING:
     from ferrule.agents.history import History
@@ -30,19 +33,12 @@ class Agent(Governed):
         super().__init_subclass__(**kwargs)
         if llm is not None:
             cls._ferrule_llm = llm
-        annotations = inspect.get_annotations(cls)
-        own = {
-            name: value
-            for name, value in vars(cls).items()
-            if type(value) in (list, dict, set) and name in annotations
-            if "ClassVar" not in str(annotations[name])
-        }
-        cls._ferrule_defaults = {n: v for n, v in cls._ferrule_defaults.items() if n not in vars(cls)} | own
+        cls._ferrule_defaults = _mutable_defaults(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         agent = super().__new__(cls)
         # `notes: list[str] = []` declares a field, and runs must not share one list.
-        vars(agent).update({name: copy.copy(value) for name, value in cls._ferrule_defaults.items()})
+        vars(agent).update({name: duplicate(value) for name, value in cls._ferrule_defaults.items()})
         return agent
 
     def __init__(self, llm: LLMClient | str | None = None) -> None:
@@ -56,7 +52,9 @@ class Agent(Governed):
 
     @llm.setter
     def llm(self, chosen: LLMClient | str | None) -> None:
-        self._ferrule_llm = chosen if chosen is None or isinstance(chosen, str) else client_for(chosen)
+        vars(self).pop("_ferrule_llm", None)
+        if chosen is not None:
+            vars(self)["_ferrule_llm"] = chosen if isinstance(chosen, str) else client_for(chosen)
 
     @property
     def events(self) -> History:
@@ -68,6 +66,14 @@ class Agent(Governed):
         history: History = vars(self)["_ferrule_history"]
         return history
 
+    def __getstate__(self) -> Any:
+        """A copy starts with the same history, and then has its own."""
+        state: Any = super().__getstate__()
+        own, slots = state if isinstance(state, tuple) else (state, None)
+        if own and "_ferrule_history" in own:
+            own = own | {"_ferrule_history": copy.copy(self.events)}
+        return (own, slots) if slots else own
+
     def __ferrule_recall__(self, note: Any) -> None:
         self.events.recall(note)
 
@@ -75,9 +81,12 @@ class Agent(Governed):
     def _ferrule_govern(cls, name: str, member: Any) -> Any:
         if isinstance(member, staticmethod | classmethod) and is_generation(member):
             raise ConfigError(f"{cls.__name__}.{name}: a generation method takes self; it cannot be static")
-        if not isinstance(member, FunctionType) or not is_generation(member):
+        is_function = isinstance(member, FunctionType) or (
+            callable(member) and hasattr(member, "__wrapped__")
+        )
+        if not is_function or not is_generation(member):
             return super()._ferrule_govern(name, member)
-        if TAKES_LLM in vars(member):
+        if hasattr(member, TAKES_LLM):
             return member
         return _generation_method(member, name)
 
@@ -91,7 +100,7 @@ def _generation_method(member: FunctionType, name: str) -> Callable[..., Any]:
 
         return await generate(self, method, args, kwargs)
 
-    raw = _inside_decorators(member, original, generate)
+    raw = redecorated(member, original, generate)
     for function in (generate, raw):
         vars(function).update({k: v for k, v in vars(member).items() if k not in (RAW, "__wrapped__")})
         vars(function).update(__ferrule_generation__=True, __ferrule_original__=original)
@@ -108,20 +117,15 @@ def _generation_method(member: FunctionType, name: str) -> Callable[..., Any]:
     return method
 
 
-def _inside_decorators(member: Any, original: Any, generate: Callable[..., Any]) -> Any:
-    """A user's decorator has closed over a function whose body is `...`. It is handed the real one."""
-    layers, layer = [], member
-    while layer is not original:
-        if not is_wrapper(layer):
-            layers.append(layer)
-        layer = layer.__wrapped__
-    if not layers:
-        return generate
-    for cell in getattr(layers[-1], "__closure__", None) or ():
-        if cell.cell_contents is layers[-1].__wrapped__:
-            cell.cell_contents = generate
-            return layers[0]
-    raise ConfigError(
-        f"{original.__qualname__}: this decorator cannot wrap a generation method; "
-        "put it on an ordinary method that calls this one"
-    )
+def _mutable_defaults(cls: type) -> dict[str, Any]:
+    annotations: dict[str, Any] = {}
+    values: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        if base is not Agent:
+            annotations |= inspect.get_annotations(base)
+            values |= vars(base)
+    return {
+        name: values[name]
+        for name, annotation in annotations.items()
+        if isinstance(values.get(name), list | dict | set | deque) and "ClassVar" not in str(annotation)
+    }

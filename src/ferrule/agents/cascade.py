@@ -36,15 +36,22 @@ def model_for_call(method: Any, kwargs: dict[str, Any]) -> Iterator[None]:
 def choose(agent: Any, call: Call, for_call: Any, for_method: Any) -> LLMClient:
     if for_call is None and callable(for_method) and not hasattr(for_method, "complete"):
         for_method = for_method(agent)
-    callers = (getattr(above.operation.owner, "_ferrule_llm", None) for above in call.ancestors())
-    choices = (for_call, for_method, agent._ferrule_llm, INHERITED.get(), *callers)
-    chosen = next((each for each in choices if each is not None), None) or call.run.gate.model()
+    callers = (_model_of(above.operation.owner) for above in call.ancestors())
+    chosen = (
+        for_call or for_method or _model_of(agent) or INHERITED.get() or next(filter(None, callers), None)
+    )
+    chosen = chosen or call.run.gate.model()
     if chosen is None:
         raise ConfigError(
             f"{call.name} has no model. Set FERRULE_MODEL (such as anthropic/NAME or openai/NAME), "
             f'put model = "..." in ferrule.toml, or pass llm= to {type(agent).__name__}'
         )
     return client_for(chosen)
+
+
+def _model_of(owner: Any) -> Any:
+    """By way of `llm`, which a subclass may have made a field of its own."""
+    return owner.llm if hasattr(owner, "_ferrule_llm") else None
 
 
 def client_for(chosen: Any) -> LLMClient:

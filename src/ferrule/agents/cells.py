@@ -45,8 +45,6 @@ class Cells:
         self._generation, self._config = generation, config
         self._sandbox: sandbox.Sandbox | None = None
         self._opened = 0
-        self.failed = False
-        """Whether the last cell did."""
         self._operation = Operation(
             name="execute_python", handler=self._run, signature=VERBATIM, effect=Effect.FLOW, kind="cell"
         )
@@ -60,7 +58,6 @@ class Cells:
             await self.close()
             self._opened += 1
             output = Output(str(stopped), failed=True)
-        self.failed = output.failed
         return output
 
     def value_of(self, output: Output) -> Any:

@@ -10,11 +10,12 @@ from ferrule.agents import results
 from ferrule.agents.cells import Cells
 from ferrule.agents.conversation import Conversation
 from ferrule.agents.events import Error, Feedback, PythonOutput
+from ferrule.agents.replies import code_written_in, no_such_tool, unfenced
 from ferrule.agents.strategies import CodeActConfig
 from ferrule.core.errors import GenerationError, InvalidCall, InvariantError
 from ferrule.core.response import message_of
 from ferrule.models.contract import LLMResponse, ToolCall, ToolSpec
-from ferrule.models.reading import arguments_of, code_in, tool_calls_in
+from ferrule.models.reading import arguments_of, tool_calls_in
 
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
@@ -43,7 +44,10 @@ class CodeAct:
     def __init__(self, generation: Generation, config: CodeActConfig) -> None:
         self._generation, self._config = generation, config
         self._retries = results.Retries(generation, config.max_retries)
+        self._slips = results.Retries(generation, config.max_retries)
+        """Malformed replies in a row. A long task may have many, far apart."""
         self._text_only = 0
+        self._cell_failed = False
 
     async def result(self) -> Any:
         generation, config = self._generation, self._config
@@ -64,49 +68,45 @@ class CodeAct:
 
     async def _act_on(self, reply: LLMResponse) -> _Result | None:
         if reply.finish_reason == "length":
-            self._refuse(f"{results.CUT_OFF}. Do less in one step", "")
+            self._refuse(f"{results.CUT_OFF}. Do less in one step", "", self._slips)
         elif reply.tool_calls:
             return await self._call_all(reply.tool_calls, native=True)
         elif written := tool_calls_in(reply.content, _NAMES):
             return await self._call_all(written, native=False)
-        elif code := code_in(reply.content):
-            self._text_only = 0
+        elif code := code_written_in(reply.content):
             return await self._execute(code, "")
         else:
             return await self._try_text(reply.content)
         return None
 
     async def _call_all(self, calls: Sequence[ToolCall], *, native: bool) -> _Result | None:
-        self._text_only = 0
+        self._text_only, self._cell_failed = 0, False
         for call in calls:
             id = call.id if native else ""
-            if self._cells.failed and call is not calls[0]:
+            if self._cell_failed:
                 self._conversation.add(Error("Not run, because the cell before it failed.", id))
             elif result := await self._call(call, id):
                 return result
         return None
 
     async def _call(self, call: ToolCall, id: str) -> _Result | None:
-        self._cells.failed = False
         try:
             if call.name not in _NAMES:
-                raise ValueError(
-                    f"there is no tool {call.name[:80]}. Methods are called from code: "
-                    f"execute_python with `self.{call.name[:80].rpartition('.')[2]}(...)`"
-                )
+                raise ValueError(no_such_tool(self._generation, call.name))
             arguments = arguments_of(call)
             if call.name == "execute_python" and not isinstance(arguments.get("code"), str):
                 raise ValueError("execute_python takes one argument, code, which is text")
         except ValueError as problem:
-            self._refuse(str(problem), id)
+            self._refuse(str(problem), id, self._slips)
             return None
         if call.name == "execute_python":
-            return await self._execute(arguments["code"], id)
-        offered = arguments["result"] if list(arguments) == ["result"] else arguments or None
-        return await self._offer(lambda: results.from_value(self._generation, offered), id, "")
+            return await self._execute(unfenced(arguments["code"]), id)
+        return await self._offer(lambda: results.from_arguments(self._generation, arguments), id, "")
 
     async def _execute(self, code: str, id: str) -> _Result | None:
         output = await self._cells.run(code)
+        self._text_only, self._cell_failed = 0, output.failed
+        self._slips.reset()
         if output.returned:
             generation, cells = self._generation, self._cells
             return await self._offer(
@@ -133,7 +133,7 @@ class CodeAct:
         try:
             result = await self._accept(read())
         except (InvalidCall, InvariantError) as problem:
-            self._refuse(message_of(problem), id, printed)
+            self._refuse(message_of(problem), id, self._retries, printed)
             return None
         self._conversation.add(Feedback(f"{printed}\nThe result was accepted.".lstrip(), id))
         return result
@@ -142,6 +142,6 @@ class CodeAct:
         await results.check_postconditions(self._generation, self._config.postconditions, value)
         return _Result(value)
 
-    def _refuse(self, problem: str, id: str, printed: str = "") -> None:
+    def _refuse(self, problem: str, id: str, retries: results.Retries, printed: str = "") -> None:
         self._conversation.add(Error(f"{printed}\nNot accepted: {problem}".lstrip(), id))
-        self._retries.spend(problem)
+        retries.spend(problem)

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
+import itertools
 import json
 from enum import Enum
-from types import CodeType, FrameType, ModuleType, TracebackType
 from typing import Any
 
-from ferrule.agents.preview import visible_fields
+from ferrule.agents import sealed
+from ferrule.agents.records import conceals, constructor_of, duplicate, is_live, visible_fields
 from ferrule.catalog.checks import check_for
-from ferrule.catalog.layout import layout_of
-from ferrule.catalog.members import View, hidden_names, methods_of, unwrap
-from ferrule.catalog.reach import field_types, is_data_type, is_typed_dict, reachable
-from ferrule.core.codec import TAG, CodecError, Json, Portable
+from ferrule.catalog.members import methods_of, unwrap
+from ferrule.catalog.reach import is_data_type, is_typed_dict, reachable
+from ferrule.catalog.validator import Vouched
+from ferrule.core.codec import TAG, CodecError, Json
 from ferrule.core.errors import InvalidCall
-from ferrule.core.records import RecordCodec, fields_of, is_model, key_of
+from ferrule.core.operation import Operation
+from ferrule.core.records import RecordCodec, fields_of, key_of
+from ferrule.gate.gate import Gate
 from ferrule.gate.governed import Governed
 from ferrule.journal.values import LostValue
 
 MAX_HANDLES = 100_000
-# Each of these leads to the whole interpreter.
-_SEALED = (ModuleType, FrameType, CodeType, TracebackType, asyncio.AbstractEventLoop, asyncio.Future)
+MAX_ORIGINS = 100_000
+_HOLDERS_SEARCHED = 100
 
 
 class Crossing(RecordCodec):
@@ -32,9 +33,10 @@ class Crossing(RecordCodec):
         self._objects: dict[str, Any] = {"self": agent}
         self._refs: dict[int, str] = {id(agent): "self"}
         self._kept: list[Any] = []
-        """Secrets, and records with parts that did not cross. The code has only their numbers."""
+        """Secrets, and the records that were sent. The code has only their numbers."""
         self._kept_numbers: dict[int, str] = {}
         self._types: dict[str, type] = {}
+        self._withheld: set[int] = set()
 
     def object_at(self, ref: str) -> Any:
         if ref not in self._objects:
@@ -59,14 +61,17 @@ class Crossing(RecordCodec):
         methods = {} if isinstance(value, LostValue) else methods_of(value)
         return {TAG: "handle", "ref": self._refs[id(value)], "type": type(value).__name__, "methods": methods}
 
-    def encode_field(self, value: Any) -> Json:
-        """A dataclass that an object holds for its methods is a tool, not data."""
+    def encode_field(self, value: Any, *, offered: bool = True) -> Json:
+        """The agent's private objects cross only where its author `offered` them, as a property does.
+
+        One that is merely come upon, in a local variable or as `cursor.connection`, stays behind.
+        """
         value = unwrap(value)
-        cls = type(value)
-        is_tool = is_data_type(cls) and not is_model(cls) and not isinstance(value, Enum | tuple)
-        if is_tool and (layout := layout_of(cls)).methods and not layout.frozen:
-            return self.encode_object(value)
-        return self.encode(value)
+        self._withheld = set() if offered else sealed.private_objects(self._objects["self"])
+        try:
+            return self.encode_object(value) if is_live(value) else self.encode(value)
+        finally:
+            self._withheld = set()
 
     def describe_type(self, cls: type) -> Json:
         data = {TAG: "type", "type": self._know(cls)}
@@ -77,19 +82,19 @@ class Crossing(RecordCodec):
             return data | {"kind": "enum", "members": members}
         if is_typed_dict(cls):
             return data | {"kind": "dict"}
-        names = list(field_types(cls))
-        defaults = {name: self.encode(value) for name, value in _defaults(cls).items() if name in names}
+        names, defaults = constructor_of(cls)
+        encoded = {name: self.encode(value) for name, value in defaults.items()}
         return data | {
             "kind": "record",
             "fields": names,
-            "defaults": defaults,
+            "defaults": encoded,
             "tuple": issubclass(cls, tuple),
         }
 
     def encode_other(self, value: Any, depth: int) -> Json:
         if (real := unwrap(value)) is not value:
             return self.encode(real, depth)
-        if isinstance(value, Governed) or id(value) in self._refs:
+        if isinstance(value, Governed | Gate | Operation) or id(value) in self._refs:
             return self.encode_object(value)
         if isinstance(value, Enum):
             self._know(type(value))
@@ -100,7 +105,7 @@ class Crossing(RecordCodec):
         shown = visible_fields(value)
         whole = len(shown) == len(fields_of(value)) and not getattr(value, "__pydantic_private__", None)
         data = self.encode_fields(type(value), shown, depth)
-        return data if whole else data | {"origin": self._keep(value)}
+        return data if whole and len(self._kept) >= MAX_ORIGINS else data | {"origin": self._keep(value)}
 
     def encode_secret(self, value: Any) -> Json:
         return {TAG: "secret", "ref": self._keep(value)}
@@ -108,11 +113,11 @@ class Crossing(RecordCodec):
     def encode_object(self, value: Any) -> Json:
         if isinstance(value, type) and (is_data_type(value) or issubclass(value, Exception)):
             return self.describe_type(value)
-        opaque = isinstance(value, (type, *_SEALED)) or inspect.isroutine(value) or inspect.isawaitable(value)
-        if opaque or inspect.isgenerator(value) or inspect.isasyncgen(value) or _is_wrapping(value):
-            return f"<{type(value).__name__}: not available to the code>"
-        if id(value) not in self._refs and self._is_hidden(value):
-            return f"<{type(value).__name__}: not available to the code>"
+        if id(value) not in self._refs:
+            held = itertools.islice(self._objects.values(), _HOLDERS_SEARCHED)
+            holders = (each for each in held if not isinstance(each, LostValue))
+            if id(value) in self._withheld or sealed.is_sealed(value) or sealed.is_hidden_by(holders, value):
+                return sealed.placeholder(value)
         return self.handle(value)
 
     def decode_other(self, data: dict[str, Json], depth: int) -> Any:
@@ -135,19 +140,16 @@ class Crossing(RecordCodec):
         """Built by validation, since the code may have put anything in it."""
         cls = self._type(data["type"])
         fields = {name: self.decode(item, depth) for name, item in data["fields"].items()}
-        concealed = hidden_names(cls)
-        if unknown := [name for name in fields if name[:1] == "_" or name in concealed]:
+        if unknown := [name for name in fields if conceals(cls, name)]:
             raise CodecError(f"{cls.__name__} has no field {unknown[0][:80]}")
         origin = self._kept[self._number(data["origin"])] if data.get("origin") is not None else None
-        if origin is not None and type(origin) is cls:
-            if fields == visible_fields(origin):
-                return origin
-            fields = fields_of(origin) | fields
-        try:
-            built = check_for(cls).validate(_as_input(cls, fields), cls.__name__)
-        except InvalidCall as misfit:
-            raise CodecError(str(misfit)) from None
-        if type(origin) is cls and (private := getattr(origin, "__pydantic_private__", None)):
+        if type(origin) is not cls:
+            return _build(cls, fields, {})
+        # Validators need not give the same twice, so what comes back unchanged does not meet them again.
+        if fields == (shown := visible_fields(origin)):
+            return duplicate(origin)
+        built = _build(cls, fields, {n: item for n, item in fields_of(origin).items() if n not in shown})
+        if private := getattr(origin, "__pydantic_private__", None):
             object.__setattr__(built, "__pydantic_private__", dict(private))
         return built
 
@@ -174,36 +176,19 @@ class Crossing(RecordCodec):
             raise CodecError("that value is not known to the host")
         return int(ref)
 
-    def _is_hidden(self, value: Any) -> bool:
-        """Whether an object that the code holds hides this very one, which is then no less hidden here."""
-        views = (
-            View(holder) for holder in list(self._objects.values())[:100] if not isinstance(holder, LostValue)
-        )
-        return any(unwrap(view.own.get(name)) is value for view in views for name in view.hidden())
 
-
-def _is_wrapping(value: Any) -> bool:
-    """A partial has public fields that give up the function inside it."""
-    return type(value).__module__ in ("functools", "weakref", "operator") or isinstance(value, Portable)
-
-
-def _as_input(cls: type, fields: dict[str, Any]) -> Any:
-    if is_model(cls) and getattr(cls, "__pydantic_root_model__", False):
-        return fields.get("root")
-    computed = getattr(cls, "__dataclass_fields__", {})
-    return {name: item for name, item in fields.items() if name not in computed or computed[name].init}
-
-
-def _defaults(cls: Any) -> dict[str, Any]:
-    """Defaults that a factory makes are left to the host, except for empty containers."""
-    from dataclasses import MISSING
-
-    if issubclass(cls, tuple):
-        return dict(getattr(cls, "_field_defaults", {}))
-    found = {}
-    for name, field in (cls.model_fields if is_model(cls) else cls.__dataclass_fields__).items():
-        if field.default_factory in (list, dict, set):
-            found[name] = field.default_factory()
-        elif field.default is not MISSING and not type(field.default).__module__.startswith("pydantic"):
-            found[name] = field.default
-    return found
+def _build(cls: type, fields: dict[str, Any], hidden: dict[str, Any]) -> Any:
+    declared = getattr(cls, "__dataclass_fields__", {})
+    given: Any = {n: item for n, item in (hidden | fields).items() if n not in declared or declared[n].init}
+    if getattr(cls, "__pydantic_root_model__", False):
+        given = fields.get("root")
+    try:
+        built = check_for(cls).validate(Vouched(given) if hidden else given, cls.__name__)
+    except InvalidCall as misfit:
+        telling = any(name in str(misfit) for name in hidden)
+        raise CodecError(
+            f"{cls.__name__} is not valid with these fields" if telling else str(misfit)
+        ) from None
+    for name, item in hidden.items():
+        object.__setattr__(built, name, item)
+    return built

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 from ferrule.agents import cascade
 from ferrule.agents.events import Event
 from ferrule.agents.prelude import run_prelude
+from ferrule.agents.serial import one_at_a_time
 from ferrule.agents.strategies import MODEL, STRATEGY, CodeActStrategy, Strategy
 from ferrule.catalog.checks import Check, check_for
 from ferrule.catalog.signature import FunctionSignature, signature_of
 from ferrule.core.errors import ConfigError, GenerationError
 from ferrule.gate.ambient import current_call
 from ferrule.gate.call import Call
-from ferrule.gate.seats import turn_at
 
 if TYPE_CHECKING:
     from ferrule.agents.agent import Agent
@@ -96,6 +96,8 @@ async def generate(agent: Agent, method: Any, args: Sequence[Any], kwargs: Mappi
     outer = next((each for each in reversed(enclosing) if each.agent is agent), None)
     generation = Generation(agent, method, {}, nested=outer is not None, chosen_llm=cascade.CHOSEN.get())
     generation.call, generation.call_id = call, f"{call.run.record.nonce[:8]}-{call.record.id}"
+    if outer and outer.call is call:  # reached by `super()`, which is no new call
+        generation.call_id = f"{outer.call_id}+"
     async with _turn(generation, outer, enclosing):
         arguments = generation.signature.bind(call.name, args, kwargs)
         prelude = await run_prelude(generation.original, agent, arguments)
@@ -111,7 +113,8 @@ async def _turn(
 ) -> AsyncIterator[None]:
     """Calls on one agent are made one at a time, as are the calls that one of them makes."""
     history = generation.agent.events
-    async with turn_at(outer or history):
+    async with one_at_a_time(outer or history, generation, enclosing) as in_turn:
+        generation.nested |= not in_turn
         inherited = None
         with suppress(ConfigError):
             inherited = generation.client()
@@ -137,7 +140,7 @@ def _keep(generation: Generation) -> None:
     if not generation.nested and generation.events:
         generation.agent.events.share(generation.call_id)
         if generation.call.parent:
-            generation.call.note = generation.events
+            generation.call.note = [*(generation.call.note or ()), *generation.events]
 
 
 async def print_prompt(method: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -148,6 +151,8 @@ async def print_prompt(method: Any, /, *args: Any, **kwargs: Any) -> None:
         raise ConfigError("print_prompt takes a generation method of an agent, such as agent.handle")
     generation = Generation(method.__self__, method.__func__, {})  # type: ignore[arg-type]
     signature, name = generation.signature, generation.name
+    if getattr(method, cascade.TAKES_LLM):
+        kwargs.pop("llm", None)
     arguments = signature.validate(name, signature.bind(name, args, kwargs))
     generation.variables = (await run_prelude(generation.original, generation.agent, arguments)).variables
     print("\n\n".join(f"── {each.role} ──\n{each.content}" for each in Conversation(generation).messages))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 from ferrule.agents.events import Event
@@ -11,7 +10,7 @@ from ferrule.agents.events import Event
 class History:
     def __init__(self) -> None:
         self._events: list[Event] = []
-        self._tags = itertools.count(1)
+        self._tags = 0
         self._shared: set[str] = set()
         """The finished top-level calls, whose events later calls see."""
 
@@ -21,8 +20,14 @@ class History:
     def __len__(self) -> int:
         return len(self._events)
 
+    def __copy__(self) -> History:
+        twin = History()
+        twin._events, twin._tags, twin._shared = self.earlier(), self._tags, set(self._shared)
+        return twin
+
     def add(self, event: Event) -> None:
-        event.tag = str(next(self._tags))
+        self._tags += 1
+        event.tag = str(self._tags)
         self._events.append(event)
 
     def earlier(self) -> list[Event]:

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 from ferrule.agents import assignments
 from ferrule.agents.crossing import Crossing
 from ferrule.agents.preview import media_in
-from ferrule.catalog.doc import doc, overview, search_members
-from ferrule.catalog.members import field_of, members, prefix_of
+from ferrule.agents.prompt import describe
+from ferrule.catalog.doc import overview, search_members
+from ferrule.catalog.members import View, field_of, members, prefix_of
+from ferrule.catalog.nesting import held_tools
 from ferrule.catalog.python import function_operation, operation_of, property_operation
 from ferrule.core.codec import TAG, CodecError, Json
 from ferrule.core.errors import InvalidCall, NotFound, ToolFailed, nearest
@@ -138,7 +140,7 @@ class AgentHost:
         if isinstance(value, LostValue):
             bool(value)
         try:
-            return self.crossing.encode_field(value)
+            return self.crossing.encode_field(value, offered=found.is_property)
         except CodecError as error:
             raise ToolFailed(f"{prefix_of(target)}.{name} cannot be given to the code: {error}") from None
 
@@ -150,7 +152,7 @@ class AgentHost:
 
     def _doc(self, request: Request) -> str:
         subjects = [self._subject(data) for data in request.args] or [self._agent]
-        text = doc(*subjects, **self.crossing.receive(dict(request.kwargs)))
+        text = describe(*subjects, **self.crossing.receive(dict(request.kwargs)))
         if len(text) <= MAX_DOC_CHARS:
             return text
         if len(subjects) == 1 and not callable(subjects[0]):
@@ -164,8 +166,14 @@ class AgentHost:
             operation = self._operation(data["ref"], data["name"])
             return operation.handler if hasattr(operation.signature, "returns") else operation
         if isinstance(data, str):  # a name, as in doc("refund")
-            return self._operation("self", data.removeprefix("self.")).handler
+            name = data.removeprefix("self.")
+            if name == "self" or (held := self._tool_in(name)) is not None:
+                return self._agent if name == "self" else held
+            return self._subject({TAG: "function", "ref": "self", "name": name})
         return self.crossing.receive(data)
+
+    def _tool_in(self, name: str) -> Any:
+        return next((view.obj for field, view in held_tools(View(self._agent)) if field == name), None)
 
     def _show(self, values: list[Any]) -> None:
         found = media_in({"values": values})

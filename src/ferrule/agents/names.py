@@ -9,11 +9,13 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from ferrule.agents.records import visible_fields
 from ferrule.catalog.checks import types_in, types_of
 from ferrule.catalog.members import module_names, unwrap
 from ferrule.catalog.reach import is_data_type
 from ferrule.core.codec import TAG, CodecError, Json, Portable
 from ferrule.core.records import RecordCodec, is_record, is_secret
+from ferrule.gate.governed import Governed
 
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
@@ -27,7 +29,10 @@ _ALWAYS = {
         for name in ("Image", "Audio", "Video", "File")
     },
 }
-_SOUNDS_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|DSN", re.IGNORECASE)
+_SOUNDS_SECRET = re.compile(
+    r"(KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|PWD|CREDENTIAL|DSN|AUTHORIZATION)S?(?![a-z])", re.IGNORECASE
+)
+_PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _MIN_SECRET = 6
 
 
@@ -59,8 +64,8 @@ class Names:
         if name == "self":
             return {name: self._crossing.handle(generation.agent)}
         if name in generation.variables:
-            value = generation.variables[name]
-            return {name: _imported(value) or self._crossing.encode_field(value)}
+            value, offered = generation.variables[name], name in generation.signature.parameters
+            return {name: _imported(value) or self._crossing.encode_field(value, offered=offered)}
         if name in self._types:
             return {name: self._crossing.describe_type(self._types[name])}
         if name == "search_tools":
@@ -82,7 +87,7 @@ class Names:
                 return {name: self._host.function(name, value)}
         if imported := _imported(value):
             return {name: imported}
-        if callable(value) or not _is_constant(value) or _holds_a_secret(name, value):
+        if callable(value) or not _is_constant(value) or _holds_a_secret(name, value, dict(os.environ)):
             return {}
         return {name: self._crossing.encode(value)}
 
@@ -106,6 +111,8 @@ def _imported(value: Any) -> Json:
 
 def _is_constant(value: Any) -> bool:
     """Settings objects are left out: they are records, and where keys are usually kept."""
+    if isinstance(value, Governed):
+        return False
     if is_secret(value) or (is_record(type(value)) and type(value).__name__.endswith(("Settings", "Config"))):
         return False
     try:
@@ -115,12 +122,20 @@ def _is_constant(value: Any) -> bool:
     return True
 
 
-def _holds_a_secret(name: str, value: Any) -> bool:
+def _holds_a_secret(name: object, value: Any, environment: dict[str, str]) -> bool:
     """`API_KEY = os.environ[...]` would hand the code a piece of the environment."""
-    if isinstance(value, str | bytes) and _SOUNDS_SECRET.search(name):
-        return True
-    if isinstance(value, int | float):
+    if is_record(type(value)):
+        value = visible_fields(value)
+    if isinstance(value, dict):
+        return any(_holds_a_secret(key, item, environment) for key, item in value.items())
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(_holds_a_secret(name, item, environment) for item in value)
+    if not isinstance(value, str | bytes):
         return False
-    text = repr(value)
-    long = (each for each in os.environ.items() if len(each[1]) >= _MIN_SECRET)
-    return any(held == value or (_SOUNDS_SECRET.search(key) and held in text) for key, held in long)
+    text = os.fsdecode(value)
+    if _SOUNDS_SECRET.search(str(name)) or _PASSWORD_IN_URL.search(text):
+        return True
+    return len(text) >= _MIN_SECRET and any(
+        held == text or (len(held) >= _MIN_SECRET and held in text and _SOUNDS_SECRET.search(key))
+        for key, held in environment.items()
+    )

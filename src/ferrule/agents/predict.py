@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ferrule.agents import results
 from ferrule.agents.conversation import Conversation
 from ferrule.agents.events import Error
-from ferrule.agents.prompt import reply_schema
+from ferrule.agents.prompt import is_object, reply_schema
 from ferrule.agents.strategies import PredictConfig
 from ferrule.core.errors import InvalidCall
 from ferrule.models.contract import LLMResponse
@@ -39,6 +39,5 @@ def _result_in(generation: Generation, reply: LLMResponse) -> Any:
     if reply.finish_reason == "length":
         raise InvalidCall(results.CUT_OFF)
     if reply.tool_calls and reply.tool_calls[0].name == "return_result":
-        arguments = arguments_of(reply.tool_calls[0])
-        return results.from_value(generation, arguments.get("result", arguments))
-    return results.from_text(generation, reply.content)
+        return results.from_arguments(generation, arguments_of(reply.tool_calls[0]))
+    return results.from_text(generation, reply.content, wrapped=not is_object(generation.check.schema))

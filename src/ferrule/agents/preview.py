@@ -8,7 +8,10 @@ from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
 from typing import Any
 
-from ferrule.catalog.members import hidden_names, unwrap
+from ferrule.agents.records import visible_fields
+from ferrule.catalog.layout import class_attribute
+from ferrule.catalog.members import unwrap
+from ferrule.catalog.nesting import is_tool_class
 from ferrule.core.codec import Codec, CodecError, Portable
 from ferrule.core.media import Media
 from ferrule.core.records import fields_of, is_record, is_secret
@@ -31,11 +34,16 @@ def preview(value: Any, limit: int) -> tuple[str, bool]:
     return "".join(pieces), True
 
 
-def visible_fields(record: Any) -> dict[str, Any]:
-    concealed = hidden_names(type(record))
-    return {
-        name: item for name, item in fields_of(record).items() if name[0] != "_" and name not in concealed
-    }
+def has_hidden_parts(value: Any, depth: int = 0) -> bool:
+    """Whether its own `repr` might show something hidden."""
+    if is_record(type(value)):
+        shown = visible_fields(value)
+        return len(shown) < len(fields_of(value)) or has_hidden_parts(shown, depth)
+    if not isinstance(value, (dict, *_BRACKETS)):
+        # A `__str__` is the author's own choice of what to tell.
+        return class_attribute(type(value), "__str__") is object.__str__ and is_tool_class(type(value))
+    items: Any = value.values() if isinstance(value, dict) else value
+    return depth > MAX_DEPTH or any(has_hidden_parts(item, depth + 1) for item in items)
 
 
 def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 import json
+import re
+import sys
 from typing import TYPE_CHECKING, Any
 
 from ferrule.agents.preview import preview
@@ -11,7 +12,9 @@ from ferrule.agents.strategies import CodeActConfig, PredictConfig
 from ferrule.agents.template import expand
 from ferrule.catalog import stubs
 from ferrule.catalog.checks import types_in, types_of
-from ferrule.catalog.doc import doc, overview
+from ferrule.catalog.doc import overview
+from ferrule.catalog.members import View
+from ferrule.catalog.page import DEFAULT_DEPTH, Page, description_of
 from ferrule.catalog.python import inherited_description
 from ferrule.core.errors import InvalidCall
 
@@ -60,18 +63,27 @@ def for_code(generation: Generation, config: CodeActConfig) -> tuple[str, str]:
     ]
     known = types_of(generation.agent)
     types = {name: cls for each in mentioned for name, cls in types_in(each).items()}
-    undescribed = [cls for name, cls in types.items() if not (name in known and f"class {name}" in system)]
+    undescribed = [
+        cls for name, cls in types.items() if not (name in known and re.search(rf"class {name}\b", system))
+    ]
     result = f"return_result(value), where value is {returns}."
     if undescribed:
-        result += f"\n{doc(*undescribed, inline_depth=0)}"
+        result += f"\n{describe(*undescribed, inline_depth=0)}"
     lines = [f"{name} = {preview(value, PREVIEW_CHARS)[0]}" for name, value in _variables(generation).items()]
     return system, _task(generation, "Variables, defined in your code", lines, result)
+
+
+def describe(*subjects: Any, concise: bool = False, inline_depth: int | None = None) -> str:
+    """`doc()` for the code, in whose hands a record has no methods or properties."""
+    depth = DEFAULT_DEPTH if inline_depth is None else max(int(inline_depth), 0)
+    return Page(concise=concise, depth=depth, records_as_data=True).render(subjects)
 
 
 def for_prediction(generation: Generation, config: PredictConfig) -> tuple[str, str]:
     lines = []
     for name, value in _variables(generation).items():
-        text, whole = preview(value, config.max_param_chars + 2)
+        fits = isinstance(value, str) and len(value) <= config.max_param_chars  # escapes do not count
+        text, whole = (repr(value), True) if fits else preview(value, config.max_param_chars)
         if not whole:
             raise InvalidCall(
                 f"{generation.name}: {name} is longer than {config.max_param_chars:,} characters; "
@@ -85,7 +97,7 @@ def for_prediction(generation: Generation, config: PredictConfig) -> tuple[str, 
 
 def reply_schema(generation: Generation) -> dict[str, Any] | None:
     """None where the reply's text is the result. Providers want an object, so other types are wrapped."""
-    if generation.signature.returns in (str, Any):
+    if generation.signature.returns in (str, Any, type(None)):
         return None
     if is_object(schema := generation.check.schema):
         return schema
@@ -100,11 +112,10 @@ def is_object(schema: dict[str, Any]) -> bool:
 
 def _role(generation: Generation) -> str:
     agent = generation.agent
-    for cls in type(agent).__mro__:
-        written = vars(cls).get("__doc__")
-        if written and cls is not object and cls.__module__ != "ferrule.agents.agent":
-            return expand(inspect.cleandoc(written), {"self": agent}, generation.original.__globals__)
-    return f"You are {type(agent).__name__}."
+    written = description_of(View(agent))
+    module = getattr(sys.modules.get(type(agent).__module__), "__dict__", {})
+    names = {**generation.original.__globals__, **module}
+    return expand(written, {"self": agent}, names) if written else f"You are {type(agent).__name__}."
 
 
 def _variables(generation: Generation) -> dict[str, Any]:

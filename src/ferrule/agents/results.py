@@ -13,22 +13,40 @@ from ferrule.models.reading import json_in
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
 
+CUT_OFF = "the reply was cut off at its length limit (max_tokens), so none of it was used"
+_WRAPPERS = (["result"], ["value"])
+
 
 def from_value(generation: Generation, value: Any) -> Any:
     """Models often give JSON as text, or wrap the value as the tool's own arguments are."""
-    try:
-        return generation.check.validate(value, "the result")
-    except InvalidCall:
+    readings = [value]
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", "`"):
         with suppress(ValueError):
-            inner = json_in(value) if isinstance(value, str) else value
-            with suppress(InvalidCall):
-                return generation.check.validate(inner, "the result")
-            if isinstance(inner, dict) and list(inner) in (["result"], ["value"]):
-                return generation.check.validate(next(iter(inner.values())), "the result")
-        raise
+            readings.append(json_in(value))
+    if isinstance(last := readings[-1], dict) and list(last) in _WRAPPERS:
+        [(key, inner)] = last.items()
+        fields = generation.check.schema.get("properties")
+        if fields is None:
+            readings.append(inner)
+        elif key not in fields:  # a record whose fields all have defaults would take the wrapper for itself
+            readings[-1] = inner
+    return _first_that_fits(generation, readings)
 
 
-def from_text(generation: Generation, text: str) -> Any:
+def from_arguments(generation: Generation, arguments: dict[str, Any]) -> Any:
+    """From a call of the `return_result` tool, which may have the result's fields in place of `result`."""
+    if "result" not in arguments:
+        return from_value(generation, arguments or None)
+    try:
+        return from_value(generation, arguments["result"])
+    except InvalidCall:
+        if "result" not in generation.check.schema.get("properties", ()):
+            raise
+        return from_value(generation, arguments)
+
+
+def from_text(generation: Generation, text: str, *, wrapped: bool = False) -> Any:
+    """`wrapped` is whether the model was asked to write `{"result": ...}`."""
     text = text.strip()
     if generation.signature.returns is type(None):
         return None
@@ -39,19 +57,29 @@ def from_text(generation: Generation, text: str) -> Any:
     try:
         value = json_in(text)
     except ValueError:
-        return from_value(generation, text)
+        return _first_that_fits(generation, [text])
     try:
-        return from_value(generation, value)
+        unwrap = wrapped and isinstance(value, dict) and "result" in value
+        return from_value(generation, value["result"] if unwrap else value)
     except InvalidCall:
-        with suppress(InvalidCall):
-            return generation.check.validate(text, "the result")
+        if not unwrap:
+            with suppress(InvalidCall):
+                return _first_that_fits(generation, [text])
         raise
+
+
+def _first_that_fits(generation: Generation, readings: list[Any]) -> Any:
+    """The last is the furthest unpacked, so its problems are the ones worth telling."""
+    for reading in readings[:-1]:
+        with suppress(InvalidCall):
+            return generation.check.validate(reading, "the result")
+    return generation.check.validate(readings[-1], "the result")
 
 
 async def check_preconditions(generation: Generation, conditions: Sequence[Callable[..., Any]]) -> None:
     for condition in conditions:
         given = (generation.agent, generation)[: _arity(condition)]
-        if await _outcome(condition, given) is False:
+        if not await _holds(condition, given):
             raise InvariantError(f"{generation.name}: the precondition {_name(condition)} does not hold")
 
 
@@ -61,13 +89,15 @@ async def check_postconditions(
     for condition in conditions:
         arity = _arity(condition)
         given = (result,) if arity == 1 else (generation.agent, result, generation)[:arity]
-        if await _outcome(condition, given) is False:
+        if not await _holds(condition, given):
             raise InvariantError(f"the postcondition {_name(condition)} does not hold")
 
 
-async def _outcome(condition: Callable[..., Any], given: Sequence[Any]) -> Any:
+async def _holds(condition: Callable[..., Any], given: Sequence[Any]) -> bool:
+    """One that raises when it fails returns nothing when it does not."""
     outcome = condition(*given)
-    return await outcome if inspect.isawaitable(outcome) else outcome
+    outcome = await outcome if inspect.isawaitable(outcome) else outcome
+    return outcome is None or bool(outcome)
 
 
 def _arity(condition: Callable[..., Any]) -> int:
@@ -92,5 +122,5 @@ class Retries:
                 f"{self._name}: the model gave no usable result in {self._used} tries. The last: {problem}"
             )
 
-
-CUT_OFF = "the reply was cut off at its length limit (max_tokens), so none of it was used"
+    def reset(self) -> None:
+        self._used = 0

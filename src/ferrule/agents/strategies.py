@@ -48,6 +48,9 @@ class CodeActConfig:
             given = getattr(self, name)
             single = isinstance(given, str | os.PathLike) or callable(given)
             object.__setattr__(self, name, (given,) if single else tuple(given))
+        for name in ("preconditions", "postconditions"):
+            if not all(map(callable, getattr(self, name))):
+                raise ConfigError(f"CodeActConfig: {name} must be functions, got {getattr(self, name)!r:.60}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+from ferrule.agents.preview import has_hidden_parts, preview
 from ferrule.core.errors import ConfigError
 from ferrule.core.secrets import scrub
 
@@ -91,6 +92,8 @@ def _fill(slot: _Slot, scope: dict[str, Any]) -> str:
         if inspect.iscoroutine(value):
             value.close()
             raise TypeError("it is async; await it before the `...` and name the variable here")
+        if has_hidden_parts(value):
+            return scrub(preview(value, MAX_VALUE_CHARS)[0])
         text = format(_CONVERSIONS[slot.conversion](value) if slot.conversion else value, slot.format)
     except Exception as error:
         hint = "; write {{ and }} for plain braces" if isinstance(error, NameError) else ""
