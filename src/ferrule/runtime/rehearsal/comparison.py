@@ -6,31 +6,45 @@ import json
 import re
 from typing import Any
 
-from ferrule.core.codec import Json, dumps
+from ferrule.core.codec import TAG, Codec, Json, dumps
 from ferrule.core.plain import canonical, plain
 from ferrule.core.secrets import MASK
+from ferrule.journal.journal import Journal
 from ferrule.journal.values import Values
-from ferrule.runtime.rehearsal.masking import Mask, inlined, rewritten
+from ferrule.runtime.rehearsal.masking import Mask, rewritten
 from ferrule.runtime.rehearsal.report import Step
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
 _CELL_OUTPUT = "ferrule.agents.cells:Output"
 
 
+class _AsExported(Values):
+    """Writes today's values in the form that a recording has: whole, and with no secret."""
+
+    def write(self, data: Json) -> str:
+        return dumps(data)
+
+    def encode_scalar(self, value: Any, kind: type) -> Json:
+        return Codec.encode_scalar(self, value, kind)
+
+    def encode_secret(self, value: Any) -> Json:
+        return {TAG: "secret"}
+
+
 class Comparison:
     """Both sides are masked alike, so another key or another checkout is no difference."""
 
-    def __init__(self, values: Values, mask: Mask) -> None:
-        self._values, self._mask = values, mask
+    def __init__(self, journal: Journal, mask: Mask) -> None:
+        self._values, self._mask = _AsExported(journal.vault, journal.read_blob), mask
 
     def today(self, value: Any) -> Json:
-        return self.masked(self._values.read(self._values.write_result(value)))
+        return self.recorded(self._values.write_result(value))
 
     def recorded(self, stored: str | None) -> Json:
         return self.masked(self._values.read(stored))
 
     def masked(self, data: Json) -> Json:
-        return self._mask(rewritten(inlined(data, self._values.read_blob), str, _cell_output))
+        return self._mask(rewritten(data, str, _cell_output))
 
     def outcome_of_today(self, name: str, value: Any, error: Exception | None) -> tuple[str, Step]:
         if error is not None:

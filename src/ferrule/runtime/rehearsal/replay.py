@@ -117,7 +117,7 @@ async def _rehearse(runtime: Runtime, document: Json, agent: Any, vault: Vault |
         if outside.refusal is None and outside.recording is None:
             if not isinstance(error, InvalidCall):
                 raise
-            difference = _refused(Comparison(journal.values(), mask), run, error)
+            difference = _refused(Comparison(journal, mask), run, error)
         elif outside.refusal is None and not _is_over(outside.recording):
             raise
     if outside.refusal:

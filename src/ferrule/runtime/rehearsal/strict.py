@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from ferrule.core.bridge import blocking
-from ferrule.core.codec import CodecError, Json
+from ferrule.core.codec import Json
 from ferrule.core.errors import Diverged, InvalidCall
 from ferrule.core.operation import Effect
 from ferrule.core.response import message_of
 from ferrule.gate.call import Call
 from ferrule.gate.recording import FINISHED, Recording
 from ferrule.gate.run import Released, Run
-from ferrule.gate.stages.validate import encode, finalise
+from ferrule.gate.stages.validate import finalise
 from ferrule.journal.calls import refusal_of
 from ferrule.journal.records import CallRecord
 from ferrule.runtime.rehearsal.comparison import Comparison, agrees, holds_a_mask, key_of
@@ -37,7 +37,7 @@ class Strict(Recording):
 
     def __init__(self, run: Run, records: list[CallRecord], mask: Mask) -> None:
         super().__init__(run, records)
-        self.compare = Comparison(run.values, mask)
+        self.compare = Comparison(run.gate.journal, mask)
         self._was = {record.id: replace(record) for record in records}
         """The run changes the rows of the unfinished flows that it enters."""
         self._root = self._was[records[0].id]
@@ -157,7 +157,7 @@ class Strict(Recording):
             finalise(call)
         except Exception as refusal:
             self._refusals[call] = message_of(refusal)
-        final = supplied if call in self._refusals else self.compare.masked(call.encoded)
+        final = supplied if call in self._refusals else self.compare.today(call.arguments)
         for arguments in (final, supplied):
             alike = self._alike.get((parent, name, key_of(arguments)), deque())
             while alike and alike[0].id not in self._unmade[parent]:
@@ -172,7 +172,7 @@ class Strict(Recording):
 
     def _supplied(self, call: Call) -> Json:
         secret = call.operation.signature.secret_parameters
-        supplied = self.compare.masked(encode(call, call.supplied))
+        supplied = self.compare.today(call.supplied)
         return supplied | {name: {"$": "secret"} for name in secret if call.supplied.get(name) is not None}
 
     def _fits(
@@ -184,10 +184,8 @@ class Strict(Recording):
         if call in self._refusals:
             return True  # it has no final arguments to tell by
         again = final
-        with suppress(InvalidCall, CodecError):
-            again = self.compare.masked(
-                encode(call, call.operation.signature.validate(call.name, call.supplied))
-            )
+        with suppress(InvalidCall):
+            again = self.compare.today(call.operation.signature.validate(call.name, call.supplied))
         # A parameter that was added since, and is left at its default, changes nothing that was asked for.
         names = recorded.keys() | (supplied.keys() & final.keys())
         known = names <= recorded.keys() & final.keys() & again.keys()
