@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -34,7 +34,9 @@ async def approvals(
     from ferrule.cli.waiting import requests
 
     async with open_runtime() as runtime:
-        found = await (runtime.admin("approvals.standing") if standing else runtime.approvals(limit=limit))
+        found: list[Any] = await (
+            runtime.admin("approvals.standing") if standing else runtime.approvals(limit=limit)
+        )
     if not found:
         output.result(found, ["There are no standing approvals." if standing else "Nothing waits."])
     elif standing:

@@ -67,7 +67,7 @@ async def show(
 
 @app.command()
 async def cancel(id: RunId) -> None:
-    """Stop a run and its children for good, and say which calls were in flight."""
+    """Stop a run for good, and say which calls were in flight."""
     async with open_runtime() as runtime:
         cancelled = await runtime.cancel(id)
     stopped: dict[str, Any] = {"children": cancelled.children, "in_flight": cancelled.in_flight}
@@ -115,7 +115,9 @@ def _detail(detail: RunDetail, full: bool) -> Iterator[Line]:
     run = detail.run
     facts = [f"started {run.created_at.astimezone():%Y-%m-%d %H:%M:%S}"]
     if run.turns:
-        facts += [f"{run.turns:,} turn{'s' * (run.turns != 1)}", f"{run.tokens:,} tokens", dollars(run.cost)]
+        facts += [f"{run.turns:,} turn{'s' * (run.turns != 1)}", f"{run.tokens:,} tokens"]
+    if run.cost:
+        facts.append(dollars(run.cost))
     yield [(f"run {run.id} ", "bold"), status(run.status), (f"  [{', '.join(facts)}]", "dim")]
     yield from tree(detail, full=full)
     if run.error:

@@ -6,6 +6,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 from ferrule.cli.exits import Interrupted
@@ -34,6 +35,9 @@ async def _cancellable(command: Coroutine[Any, Any, Any]) -> Any:
         if _received:
             os._exit(128 + number)  # to the journal this is a crash, which it is built for
         _received.append(number)
+        if number == signal.SIGINT:
+            with suppress(OSError):
+                os.write(2, b"\nStopping. Press Ctrl-C again to stop at once.\n")
         if not loop.is_closed():
             loop.call_soon_threadsafe(task.cancel)
 

@@ -99,6 +99,8 @@ def _title(call: CallInfo, width: int | None = MAX_WIDTH) -> Piece:
 def _outcome(call: CallInfo, width: int | None) -> list[Piece]:
     if call.status == "failed":
         return [(f" failed: {_cut(call.error or '', width)}", "red")]
+    if call.status == "running" and call.effect == "flow":
+        return [("  unfinished", "dim")]  # which is also true of a run that waits, or was interrupted
     if call.status != "completed":
         return ["  ", status(call.status)]
     if call.kind in ("model", "cell") or (call.kind == "field" and call.result is None):

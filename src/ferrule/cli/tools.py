@@ -66,11 +66,15 @@ async def call(
 
 
 def _as_data(runtime: Runtime, value: Any) -> Any:
-    """Ordinary JSON with secrets masked, as the journal would show it."""
+    """Ordinary JSON with secrets masked, and bytes whole however many they are."""
     from ferrule.core.plain import plain
+    from ferrule.core.records import RecordCodec
 
-    values = runtime.journal.values()
-    return plain(values.read(values.write_result(value)))
+    try:
+        return plain(RecordCodec().encode(value))
+    except (TypeError, ValueError):  # it holds a live object, which the journal names
+        values = runtime.journal.values()
+        return plain(values.read(values.write_result(value)))
 
 
 def _listing(found: list[ToolInfo]) -> Iterator[Line]:

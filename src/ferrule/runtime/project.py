@@ -7,7 +7,7 @@ import re
 import sys
 import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,6 +25,11 @@ T = TypeVar("T")
 SETTINGS = "ferrule.toml"
 MAX_SETTINGS_BYTES = 1024 * 1024
 _KEYS = ("model", "model_options", "serve", "policy", "limits", "prices", "approval_expires")
+_PASTED = (
+    ("[\\u201c\\u201d\\u2018\\u2019]", "TOML takes only straight quotes"),
+    ("[\\u00a0\\u2000-\\u200b\\u202f\\u3000]", "the line has a special space; type a plain one in its place"),
+    ("^```", "remove the Markdown fence"),
+)
 _OPTION_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "base_url": ((str,), 'an address such as "http://localhost:11434/v1"'),
     "native_tools": ((bool,), "true or false"),
@@ -95,14 +100,12 @@ class _Settings:
             found = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error), re.S)
             line = int(found[2]) if found and found[2] else len(text.rstrip().split("\n"))
             written = "".join(self._lines[line - 1 : line])
-            hint = (
-                "; TOML takes only straight quotes" if set(written) & set("\u201c\u201d\u2018\u2019") else ""
-            )
+            hint = next((f"; {hint}" for signs, hint in _PASTED if re.search(signs, written)), "")
             raise ConfigError(f"{path}:{line}: {found[1] if found else error}{hint}") from None
 
     def project(self) -> Project:
         self._only(self._table, _KEYS, 0)
-        options = self._model_options()
+        options = self._each("model_options", _model_option)
         return Project(
             root=self._path.parent,
             model=self._read("model", lambda given: _model(given, options), None),
@@ -119,18 +122,6 @@ class _Settings:
             return read(self._table[key]) if key in self._table else default
         except ConfigError as error:
             raise ConfigError(f"{self._at(key)}: {error}") from None
-
-    def _model_options(self) -> dict[str, Any]:
-        given = self._table.get("model_options", {})
-        if not isinstance(given, dict):
-            raise ConfigError(f"{self._at('model_options')}: model_options must be a table")
-        options = {}
-        for key, value in given.items():
-            try:
-                options[key] = _model_option(key, value)
-            except ConfigError as error:
-                raise ConfigError(f"{self._at(key, self._line('model_options') - 1)}: {error}") from None
-        return options
 
     def _rules(self) -> list[Rule]:
         given = self._table.get("policy", [])
@@ -151,14 +142,22 @@ class _Settings:
         return rules
 
     def _limits(self) -> Limits:
-        def read(given: Any) -> Limits:
-            if not isinstance(given, dict):
-                raise ConfigError("limits must be a table with turns, tokens or seconds")
-            return Limits(**given)
+        given = self._each("limits", _limit, [limit.name for limit in fields(Limits)])
+        return Limits(**given)
 
-        if isinstance(given := self._table.get("limits"), dict):
-            self._only(given, ("turns", "tokens", "seconds"), self._line("limits") - 1)
-        return self._read("limits", read, Limits())
+    def _each(self, table: str, read: Callable[[str, Any], Any], known: Sequence[str] = ()) -> dict[str, Any]:
+        """A table's settings, read one by one so that an error has the line of its own."""
+        given, start, found = self._table.get(table, {}), self._line(table) - 1, {}
+        if not isinstance(given, dict):
+            raise ConfigError(f"{self._at(table)}: {table} must be a table, which starts with [{table}]")
+        if known:
+            self._only(given, known, start)
+        for key, value in given.items():
+            try:
+                found[key] = read(key, value)
+            except ConfigError as error:
+                raise ConfigError(f"{self._at(key, start)}: {error}") from None
+        return found
 
     def _only(self, given: Iterable[str], known: Sequence[str], start: int) -> None:
         for key in given:
@@ -197,7 +196,7 @@ def _model_option(key: str, value: Any) -> Any:
         raise ConfigError(f"keep keys out of {SETTINGS}: set OPENAI_API_KEY or ANTHROPIC_API_KEY")
     types, wanted = _OPTION_TYPES.get(key, ((type(value),), ""))
     if type(value) not in types or (key == "max_tokens" and value < 1):
-        raise ConfigError(f"{key} must be {wanted}")
+        raise ConfigError(f"{key} must be {wanted}{', with no quotes' * (isinstance(value, str))}")
     try:
         option = RetryConfig(**value) if key == "retry_config" else value
     except TypeError:
@@ -209,6 +208,10 @@ def _model_option(key: str, value: Any) -> Any:
     except TypeError:  # it clashes with an argument of the client's own
         raise ConfigError(f"there is no option {key}") from None
     return option
+
+
+def _limit(key: str, value: Any) -> Any:
+    return getattr(Limits(**{key: value}), key)
 
 
 def _serve(given: Any) -> list[str]:

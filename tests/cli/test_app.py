@@ -1,0 +1,53 @@
+import subprocess
+import sys
+
+import pytest
+
+import ferrule
+from ferrule.cli.app import _command
+
+
+def test_the_module_is_the_command_and_knows_its_version(cli):
+    started = cli.start("-m", "ferrule", "--version", program=sys.executable)
+    assert cli.finish(started).out == f"ferrule {ferrule.__version__}\n"
+
+
+def test_every_command_takes_a_project_and_json():
+    def lacking(command):
+        if not {"-C", "--json"} <= {name for parameter in command.params for name in parameter.opts}:
+            yield command.name
+        for inner in getattr(command, "commands", {}).values():
+            yield from lacking(inner)
+
+    assert {"run", "call", "approve"} <= set(_command().commands)
+    assert list(lacking(_command())) == []
+
+
+def test_the_shared_options_go_before_or_after_the_name(cli, tmp_path, tmp_path_factory):
+    cli.folder = tmp_path_factory.mktemp("elsewhere")
+    before, after = cli("--json", "-C", tmp_path, "tools").json, cli("tools", "-C", tmp_path, "--json").json
+    assert before == after
+    assert before[0]["name"] == "bank.pay"
+
+
+@pytest.mark.parametrize("line", [["frobnicate"], ["show"], ["runs", "--limit", "many"], []])
+def test_bad_usage_is_one_document_and_status_2(cli, line):
+    assert cli.json(*line, status=2)["error"]
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, ferrule.cli.app as a; a.execute(['--help']); print(*sys.modules, file=sys.stderr)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.split()
+    assert "typer" in loaded
+    assert not {"pydantic", "sqlalchemy", "rich", "ferrule.runtime"} & set(loaded)
+
+
+def test_a_reader_that_goes_away_causes_no_traceback(cli):
+    listing = cli.start("tools")
+    listing.stdout.close()
+    assert listing.stderr.read() == ""
+
+
+def test_a_broken_project_is_named_by_file_and_line(cli, tmp_path):
+    (tmp_path / "ferrule.toml").write_text('serve = []\nmodle = "openai/x"\n')
+    assert cli("tools", status=2).err.endswith("ferrule.toml:2: unknown setting modle; did you mean model?\n")

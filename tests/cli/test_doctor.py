@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+
+def failures(cli):
+    found = [each for each in cli.json("doctor", status=1) if each["status"] == "failed"]
+    assert all(each["fix"] for each in found)
+    return {each["name"]: each["detail"] for each in found}
+
+
+def test_a_sound_machine_passes_and_no_key_is_shown(cli):
+    cli.env = {"FERRULE_MODEL": "anthropic/some", "ANTHROPIC_API_KEY": "sk-not-for-show"}
+    report = cli("doctor").out
+    names = [line.split()[1] for line in report.splitlines() if line[0] != " "]
+    assert names == ["python", "home", "journal", "jail", "sandbox", "model", "project", "tools"]
+    assert "sk-not-for-show" not in report
+
+
+def test_a_missing_key_and_broken_code_are_both_reported(cli, tmp_path):
+    (tmp_path / "bank.py").write_text("def (")
+    cli.env = {"FERRULE_MODEL": "openai/some"}
+    found = failures(cli)
+    assert set(found) == {"model", "tools"}
+    assert "bank.py:1: SyntaxError" in found["tools"]
+
+
+def test_a_damaged_journal_and_a_broken_rule_are_both_reported(cli, tmp_path):
+    cli("runs")
+    (database,) = Path(os.environ["FERRULE_HOME"]).glob("*.db")
+    database.write_bytes(b"not a database" * 1000)
+    (tmp_path / "ferrule.toml").write_text('[[policy]]\nthen = "ask"\nwhen = "args.n >"\n')
+    found = failures(cli)
+    assert set(found) == {"journal", "project"}
+    assert "ferrule.toml:3" in found["project"]
+
+
+def test_a_home_that_is_a_file_is_reported(cli, tmp_path):
+    cli.env = {"FERRULE_HOME": str(tmp_path / "bank.py")}
+    assert set(failures(cli)) == {"home"}
