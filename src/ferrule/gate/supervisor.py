@@ -174,7 +174,8 @@ async def _record_halt(root: Call, halt: Halt) -> None:
     def halted(tx: Transaction, key: int) -> None:
         doubtful = cut_off(tx, key, "the run was stopped while the call was running", journal.owners.me)
         doubtful = doubtful or approvals.any_unknown(tx, key)
-        status = "waiting" if doubtful and halt.status == "interrupted" else halt.status
+        asking = run.awaited and not isinstance(halt.error, Exception)  # as after a kill, it still waits
+        status = "waiting" if (doubtful or asking) and halt.status == "interrupted" else halt.status
         runs.take(tx, key, None, status)
         runs.update(tx, key, error=error, due_at=approvals.due_at(tx, [*run.awaited, *run.doubts]))
 
