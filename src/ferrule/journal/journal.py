@@ -34,7 +34,8 @@ class Journal:
 
     def close(self) -> None:
         self.db.close()
-        self.owners.close()
+        if not self.db.inherited:  # a forked child must not give up its parent's runs
+            self.owners.close()
 
     def find(self, tenant: str, project: str, id: str) -> RunRecord:
         """The project's run of that id, or else the only one that any project has."""

@@ -33,6 +33,16 @@ def default_gate() -> Gate:
     return _runtimes[key].gate
 
 
+def _after_fork() -> None:
+    """Another thread may have held the lock, and no thread survives a fork."""
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 def current_runtime() -> Runtime:
     runtime: Runtime = current().runtime
     return runtime

@@ -6,21 +6,27 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ferrule.core.errors import Unavailable
+from ferrule.store import forks
 from ferrule.store.schema import upgrade
 from ferrule.store.signals import Signals
-from ferrule.store.writer import LOCK_TIMEOUT_S, Transaction, Writer
+from ferrule.store.writer import LOCK_TIMEOUT_S, JournalUnwritable, Transaction, Writer
 
 T = TypeVar("T")
 Row = sqlite3.Row
 
+INHERITED = "this runtime was opened before the process forked; open one in each process, after the fork"
+
 
 class _Connection(sqlite3.Connection):
     """Unlike its base, it can be weakly referenced."""
+
+    in_use: threading.Lock
 
 
 class Database:
@@ -36,15 +42,21 @@ class Database:
         except (sqlite3.Error, OSError) as error:
             raise Unavailable(f"cannot open the journal at {path}: {error}") from None
         self.signals = Signals(self._count_signals)
+        self.inherited = False
+        """Whether this is a forked child's copy, which cannot be used."""
+        forks.watched.add(self)
 
     def read(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[Row]:
         """Committed rows. In WAL mode a reader waits for nobody, so this needs no await."""
+        if self.inherited:
+            raise Unavailable(INHERITED)
         connection = getattr(self._local, "connection", None)
         try:
             if connection is None:
                 connection = self._local.connection = self._connect(timeout=LOCK_TIMEOUT_S)
                 self._readers.add(connection)
-            return connection.execute(sql, parameters or {}).fetchall()
+            with connection.in_use:
+                return connection.execute(sql, parameters or {}).fetchall()
         except sqlite3.Error as error:
             raise Unavailable(f"cannot read the journal at {self.path}: {error}") from None
 
@@ -53,6 +65,8 @@ class Database:
 
         `work` may be tried more than once, on any thread, so it must only use the transaction.
         """
+        if self.inherited:
+            raise JournalUnwritable(INHERITED)
         return await self._writer.write(work, durable)
 
     async def announce(self, work: Callable[[Transaction], T]) -> T:
@@ -66,7 +80,23 @@ class Database:
         self.signals.wake()
         return result
 
+    @contextmanager
+    def stilled(self) -> Iterator[Callable[[], None]]:
+        with self._writer.idle() as writing, ExitStack() as held:
+            readers = list(self._readers)
+            for reader in readers:
+                held.enter_context(reader.in_use)
+
+            def drop() -> None:
+                self.inherited = True
+                for connection in (*readers, writing):
+                    connection.close()
+
+            yield drop
+
     def close(self) -> None:
+        if self.inherited:
+            return
         self.signals.close()
         for connection in list(self._readers):
             connection.close()
@@ -79,5 +109,5 @@ class Database:
         connection = sqlite3.connect(
             self.path, timeout, isolation_level=None, check_same_thread=False, factory=_Connection
         )
-        connection.row_factory = Row
+        connection.row_factory, connection.in_use = Row, threading.Lock()
         return connection

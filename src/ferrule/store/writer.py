@@ -11,7 +11,8 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -72,6 +73,11 @@ class Writer:
         if write.error:
             raise write.error
         return write.result  # type: ignore[no-any-return]
+
+    @contextmanager
+    def idle(self) -> Iterator[sqlite3.Connection]:
+        with self._in_use:
+            yield self._connection
 
     def close(self) -> None:
         self._closed = True
