@@ -63,10 +63,10 @@ from ferrule.runtime.default import resume as resume
 from ferrule.runtime.default import run as run
 from ferrule.runtime.default import run_each as run_each
 from ferrule.runtime.default import start as start
+from ferrule.runtime.handle import RunHandle as RunHandle
 from ferrule.runtime.rehearsal.replay import export as export
 from ferrule.runtime.rehearsal.replay import replay as replay
 from ferrule.runtime.rehearsal.report import Replay as Replay
-from ferrule.runtime.handle import RunHandle as RunHandle
 from ferrule.runtime.runtime import Runtime as Runtime
 
 __version__: str

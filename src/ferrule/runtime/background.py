@@ -62,7 +62,7 @@ class Background:
             factory=reference,
             budget=_budget_from_parent(options, id),
             wait=not reference,
-            on_open=lambda _: handle.opened.set(),
+            on_open=handle.on_open,
         )
         named = args if isinstance(args, Mapping) else {}
         listed = () if isinstance(args, Mapping) else (args,) if isinstance(args, str) else tuple(args)

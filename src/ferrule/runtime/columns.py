@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from ferrule.core import strict_json
 from ferrule.core.errors import ConfigError, InvalidCall, nearest
 from ferrule.core.operation import Operation
 from ferrule.journal.views import printable
+from ferrule.runtime.cells import read_cell, types_of
 from ferrule.runtime.rows import MAX_COLUMNS, Row, field_key
-
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,(\d{1,2}|\d{4,})")
-_THOUSANDS_OR_FRACTION = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
 class Columns:
@@ -22,7 +18,7 @@ class Columns:
         schema = operation.signature.input_schema
         self._name, self._id_field, self._id_key = operation.name, id_field, field_key(id_field)
         self._shared = dict(shared)
-        self._types = {name: _types(each, schema) for name, each in schema.get("properties", {}).items()}
+        self._types = {name: types_of(each, schema) for name, each in schema.get("properties", {}).items()}
         self._required = schema.get("required", [])
         self._takes_any = bool(schema.get("additionalProperties"))
         self._by_key = {field_key(name): name for name in self._types}
@@ -76,7 +72,7 @@ class Columns:
                 numbered = field in self._ids and types == {"string"}
                 arguments[name] = str(value) if numbered else value
             elif value:
-                arguments[name] = self._from_cell(name, value, types, row.delimiter)
+                arguments[name] = read_cell(f"{self._name}: {name}", value, types, row.delimiter)
             elif name in self._required and "null" in types:
                 arguments.setdefault(name, None)
         return arguments
@@ -91,31 +87,3 @@ class Columns:
         if key == self._id_key:
             self._ids.add(field)
         self._seen[field] = name or (field if self._takes_any and key != self._id_key else None)
-
-    def _from_cell(self, name: str, text: str, types: set[str], delimiter: str) -> Any:
-        """Text stays text, with its leading zeros, unless the parameter's type asks for something else."""
-        if types & {"number", "integer"}:
-            # Spreadsheets write semicolons where the comma is the decimal mark, and the dot groups thousands.
-            if delimiter == ";" and _THOUSANDS_OR_FRACTION.fullmatch(text):
-                raise InvalidCall(
-                    f"{self._name}: {name} is {text}, which in a file with semicolons may mean "
-                    f"{text.replace('.', '')}; write that, or {text}0"
-                )
-            if _DECIMAL_COMMA.fullmatch(text):
-                return text.replace(",", ".")
-            if "string" not in types and re.fullmatch(r"-?\d{1,100}", text):
-                return int(text)
-        if types & {"array", "object"} and "string" not in types:
-            try:
-                return strict_json.loads(text)
-            except (ValueError, RecursionError):
-                raise InvalidCall(f"{self._name}: the cell for {name} must hold JSON") from None
-        return text
-
-
-def _types(schema: Mapping[str, Any], root: Mapping[str, Any], depth: int = 0) -> set[str]:
-    if "$ref" in schema:
-        schema = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {})
-    own = schema.get("type", [])
-    choices = schema.get("anyOf", schema.get("oneOf", [])) if depth < 10 else []
-    return {*([own] if isinstance(own, str) else own)}.union(*(_types(c, root, depth + 1) for c in choices))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from ferrule.core.bridge import Latch, block, wait
-from ferrule.core.errors import Conflict, InvalidCall, RunOwned, Unavailable
+from ferrule.core.errors import RunOwned, Unavailable
 from ferrule.core.response import describe
 from ferrule.gate.entry import FOLLOW_S
 from ferrule.gate.inbox import Waiting, any_decided, still_pending
@@ -29,14 +29,19 @@ class RunHandle:
 
     def __init__(self, runtime: Runtime, id: str, tenant: str, carry: Carry) -> None:
         self.id = self.run_id = id
-        self.opened = Latch()
+        self._began = False
+        self._opened = Latch()
         """Is set once the run is recorded, or is known never to be."""
         self._runtime, self._tenant, self._carry = runtime, tenant, carry
         self._task: asyncio.Task[Any] | None = None
 
     def follow(self, task: asyncio.Task[Any]) -> None:
         self._task = task
-        task.add_done_callback(lambda _: self.opened.set())
+        task.add_done_callback(lambda _: self._opened.set())
+
+    def on_open(self, run: object) -> None:
+        self._began = True
+        self._opened.set()
 
     def __await__(self) -> Generator[Any, None, Self]:
         """Raises if the run could not be started, as with arguments that do not fit."""
@@ -67,16 +72,18 @@ class RunHandle:
         task = self._task if self._task and not self._task.cancelled() else None
         if task and task.done() and self._has_moved_on(task):
             task = None
+        # Only a run whose caller waits is asked about at the terminal. Otherwise no task need stay with it.
+        in_place = wait and self._runtime.gate.ask is not None
         while True:
             try:
                 with suppress(RunOwned):
-                    return await self._outcome_of(task or self._resume(), wait)
+                    return await self._outcome_of(task or self._resume(in_place), wait)
                 if not wait and (waiting := self.approvals):
                     raise Waiting(self.id, waiting)
                 await asyncio.sleep(FOLLOW_S)
             except Waiting as waiting_for:
                 gate, ids = self._runtime.gate, [each.id for each in waiting_for.approvals]
-                if len(pending := still_pending(gate, ids)) == len(ids):
+                if not in_place and len(pending := still_pending(gate, ids)) == len(ids):
                     if not wait:
                         raise
                     await any_decided(gate, pending)
@@ -85,17 +92,14 @@ class RunHandle:
     def _has_moved_on(self, task: asyncio.Task[Any]) -> bool:
         """Whether the run has been resumed since this handle's own attempt was stopped."""
         error = task.exception()
-        return (
-            error is not None and not isinstance(error, Conflict | InvalidCall) and self.status == "completed"
-        )
+        return error is not None and self._began and not self._ran(error)
 
-    def _resume(self) -> asyncio.Task[Any]:
+    def _resume(self, in_place: bool) -> asyncio.Task[Any]:
         record = self._record()
-        if record and self._runtime.journal.owners.alive(record.owner) and record.factory is None:
+        if record and record.factory is None and self._runtime.journal.owners.alive(record.owner):
             raise RunOwned(f"run {self.id} is being carried out by its own script")
-        return self._carry(
-            self._runtime.resume(self.id, wait=False, tenant=self._tenant), self._tenant, self.id
-        )
+        resuming = self._runtime.resume(self.id, wait=in_place, tenant=self._tenant)
+        return self._carry(resuming, self._tenant, self.id)
 
     async def _outcome_of(self, task: asyncio.Task[Any], patient: bool) -> Any:
         done = Latch()
@@ -113,11 +117,11 @@ class RunHandle:
 
     async def _started(self) -> Self:
         if (task := self._task) is not None:
-            await wait(self.opened)
+            await wait(self._opened)
             if task.cancelled():
                 raise self._closed_under_it()
             refusal = task.exception() if task.done() and not task.cancelled() else None
-            if refusal and not isinstance(refusal, RunOwned | Waiting) and not self._ran(refusal):
+            if refusal and not (self._began or isinstance(refusal, RunOwned | Waiting) or self._ran(refusal)):
                 raise refusal
         return self
 

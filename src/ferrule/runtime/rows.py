@@ -23,6 +23,7 @@ MAX_COLUMNS = 1000
 MAX_LINES_BEFORE_HEADER = 50
 
 _DELIMITERS = ",;\t|"
+_ONE_A_LINE = "each line must be one JSON object"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _PADDING = " \t\r\n\xa0\ufeff\u200b\x1a"
@@ -70,18 +71,17 @@ def _lines(file: io.BufferedReader, path: Path) -> Iterator[Line]:
             if len(line) > MAX_ROW_CHARACTERS:
                 raise ConfigError(f"{path}:{number}: a row may have up to {MAX_ROW_CHARACTERS:,} characters")
             if "\0" in line:
-                break
+                raise ConfigError(f"{path}:{number}: there is a NUL character; save the file as UTF-8 text")
             if _UNDECODED.search(line):  # what Windows programs call ANSI
                 line = line.encode(errors=errors).decode("cp1252")
             yield number, line.removeprefix("\ufeff")
-        else:
-            return
+        return
     raise ConfigError(f"{path} is not text; save it as UTF-8")
 
 
 def _is_remark(line: str) -> bool:
     text = line.strip(_PADDING)
-    return not text or text.startswith(("# ", "//"))
+    return not text or text.startswith(("# ", "//", "```"))
 
 
 def _json_rows(lines: Iterator[Line], path: Path) -> Iterator[Row]:
@@ -89,17 +89,19 @@ def _json_rows(lines: Iterator[Line], path: Path) -> Iterator[Row]:
         text = line.strip(_PADDING).removesuffix(",")
         if _is_remark(text) or text in ("[", "]"):
             continue
+        if text == "{" or text.startswith("["):
+            raise ConfigError(f"{path}:{number}: {_ONE_A_LINE}; `jq -c '.[]'` turns an array into that")
         try:
             fields = strict_json.loads(text)
         except RecursionError:
             raise ConfigError(f"{path}:{number}: its values are nested too deeply") from None
         except json.JSONDecodeError as error:
             problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-            raise ConfigError(f"{path}:{number}: {problem}; each line must be one JSON object") from None
+            raise ConfigError(f"{path}:{number}: {problem}; {_ONE_A_LINE}") from None
         except ValueError as error:
             raise ConfigError(f"{path}:{number}: {error}") from None
         if not isinstance(fields, dict):
-            raise ConfigError(f"{path}:{number}: each line must be one JSON object, as from `jq -c '.[]'`")
+            raise ConfigError(f"{path}:{number}: {_ONE_A_LINE}")
         yield Row(number, fields)
 
 
@@ -118,7 +120,7 @@ def _csv_rows(start: list[Line], rest: Iterator[Line], path: Path, id_field: str
                 f"{path}:{line}: the row has {len(cells)} cells and the header {len(header)}; "
                 f"put double quotes around a value that contains {delimiter!r}"
             )
-        if cells != header:  # files that were joined repeat it
+        if cells != header and cells != ["```"]:  # joined files repeat it, and pasted ones end in a fence
             cells += [""] * (len(header) - len(cells))
             yield Row(line, {name: cell for name, cell in zip(header, cells, strict=True) if name}, delimiter)
 
