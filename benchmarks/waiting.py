@@ -1,9 +1,9 @@
 """The memory of waiting runs.
 
-One process starts background runs, 100 at a time, that each wait for an approval. It is read when 1,000 wait
-and when 11,000 do, so the difference is what 10,000 cost a warm process. They should cost nothing, but the
-page caches of SQLite's two connections fill up to 2 MB each as the file grows. Afterwards the oldest run is
-approved, and must finish. Taken once.
+One warm process starts background runs, 100 at a time, that each wait for an approval. It is read when 1,000,
+6,000 and 11,000 wait. The target is judged on what Python keeps allocated. Resident memory (RSS) is given
+in two halves, because it also holds SQLite's page caches, which grow with the file until they are full.
+Afterwards the oldest run is approved, and must finish. Taken once.
 """
 
 from collections.abc import Iterator
@@ -13,10 +13,12 @@ from benchmarks.harness.figures import Figure, Target
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    warm, more = bench.size((1000, 10_000), quick=(10, 30))
-    with bench.start("waiting.pile_up", totals=[warm, warm + more]) as probe:
-        blocks_before, mb_before = probe.next(), probe.memory_mb()
-        blocks, mb = probe.next() - blocks_before, probe.memory_mb() - mb_before
+    warm, half = bench.size((1000, 5000), quick=(10, 15))
+    totals = [warm, warm + half, warm + 2 * half]
+    with bench.start("waiting.pile_up", totals=totals) as probe:
+        blocks, mb = zip(*[(probe.next(), probe.resident_mb()) for _ in totals], strict=True)
         probe.next()
-    yield Figure(f"Growth for {more:,} runs", mb, "MB", Target("at most the 4 MB of page caches", 4))
-    yield Figure("Python's allocations kept for each run", blocks / more, "", Target("none (under 0.1)", 0.1))
+    kept = (blocks[2] - blocks[0]) / (2 * half)
+    yield Figure("Allocations kept for each waiting run", kept, "", Target("none (under 0.1)", 0.1))
+    yield Figure(f"RSS growth for the first {half:,} runs", mb[1] - mb[0], "MB")
+    yield Figure(f"RSS growth for the next {half:,}", mb[2] - mb[1], "MB")

@@ -74,6 +74,10 @@ class Probe:
                 total += getattr(memory, "pss", memory.uss)
         return total / 1e6
 
+    def resident_mb(self) -> float:
+        """RSS. Better for growth, as PSS moves when unrelated processes map the same files."""
+        return float(sum(process.memory_info().rss for process in self._family())) / 1e6
+
     def _family(self) -> list[psutil.Process]:
         process = psutil.Process(self._process.pid)
         return [process, *process.children(recursive=True)]
