@@ -184,6 +184,8 @@ def test_a_recording_is_a_regression_test_that_fails_when_the_code_changes(proje
 
 
 def test_loading_the_plugin_imports_nothing_else():
-    code = "import sys, pytest; old = set(sys.modules); import ferrule.testing.plugin; print(*set(sys.modules) - old)"
+    code = (
+        "import sys, pytest; m = sys.modules; old = {*m}; import ferrule.testing.plugin; print(*{*m} - old)"
+    )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert set(loaded.split()) == {"ferrule", "ferrule.testing", "ferrule.testing.plugin"}

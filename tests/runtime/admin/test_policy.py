@@ -71,7 +71,7 @@ async def test_each_changed_verdict_is_listed_with_its_rule(judged):
 
 async def test_a_rule_that_cannot_be_checked_shows_as_the_denial_it_would_be(judged):
     found = await judged({"when": "args.amount > 1000", "then": "ask"}, run="monday")
-    assert [(c.tool, c.now) for c in found.changes][0] == ("till.day", "deny")
+    assert (found.changes[0].tool, found.changes[0].now) == ("till.day", "deny")
     assert "could not be checked" in found.changes[0].rule
 
 

@@ -209,6 +209,16 @@ async def test_a_cell_that_comes_out_differently_is_reported(runtime, replayed):
     assert (difference.recorded.result, difference.today.result) == ({"output": "5"}, {"output": "6"})
 
 
+async def test_a_result_that_no_longer_fits_shows_what_the_model_would_be_told(handled, replayed):
+    async def handle(self, request: str) -> int:
+        """Settle it."""
+        ...
+
+    difference = (await replayed(desk(handle=handle))).difference
+    assert (difference.kind, difference.today.name) == ("added", "the model")
+    assert "Not accepted" in difference.today.arguments["told"]
+
+
 async def test_a_removed_tool_is_reported_with_what_the_cell_says(handled, replayed):
     difference = (await replayed(desk(refund=None))).difference
     assert (difference.kind, difference.recorded.name) == ("missing", "desk.refund")
@@ -375,7 +385,7 @@ async def test_a_call_that_the_flow_timed_out_is_timed_out_again(runtime, replay
 
 
 async def test_the_sandboxs_clock_and_chance_and_the_agents_fields_repeat(runtime, replayed):
-    code = "import random, time\nself.notes.append(random.random())\nreturn_result(f'{self.notes} {time.time()}')"
+    code = "import random, time\nself.notes.append(random.random() + time.time())\nreturn_result(str(self.notes))"
     agent = desk(notes=[], __annotations__={"notes": list[float]})
     await runtime.run(agent(llm=FakeLLMClient([code])).handle, "please", run_id="r")
     assert (await replayed(agent)).same

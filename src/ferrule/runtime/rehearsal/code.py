@@ -10,6 +10,7 @@ from typing import Any
 
 from ferrule.core.codec import Json
 from ferrule.core.errors import ConfigError
+from ferrule.core.operation import Operation
 from ferrule.gate.entry import Target
 from ferrule.runtime import factories
 from ferrule.runtime.factories import Reference
@@ -30,7 +31,7 @@ def target_for(run: Json, agent: Any, root: Path, *, trusted: bool) -> Target:
     return _method_of(agent, method)
 
 
-def _method_of(agent: Any, method: str) -> Any:
+def _method_of(agent: Any, method: str) -> Operation:
     if not hasattr(agent, method):
         raise ConfigError(f"the run started from {method}, and {type(agent).__name__} has no such method")
     return factories.operation_for(getattr(agent, method))

@@ -210,6 +210,10 @@ class Strict(Recording):
     def _stranger(self, call: Call) -> None:
         assert call.parent is not None
         today = self.compare.call(call.name, self._strangers[call], self._refusals.get(call))
+        if call.operation.kind == "model" and (
+            events := list(getattr(call.parent.operation.owner, "events", ()))
+        ):
+            today = self.compare.call("the model", self.compare.today({"told": events[-1].text}))
         unmade = list(self._unmade[call.parent.record.id].values())
         together = [r for r in unmade if r.id < (unmade[0].finish or self.last_tick + 1)]
         if namesake := next((record for record in together if record.name == call.name), None):
@@ -226,7 +230,8 @@ class Strict(Recording):
         self._differ("missing", message, expected, self._step(expected), today)
 
     def _differ(self, kind: Kind, message: str, at: CallRecord, recorded: Step, today: Step | None) -> None:
-        within, above = [], self.records.get(at.parent or 0)
+        within: list[str] = []
+        above = self.records.get(at.parent or 0)
         while above:
             within.insert(0, above.name)
             above = self.records.get(above.parent or 0)
