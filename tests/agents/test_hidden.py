@@ -2,6 +2,7 @@
 
 # ruff: noqa: F841 - a prelude's variables are for the model
 import functools
+import logging
 import os
 import sqlite3
 from dataclasses import dataclass
@@ -78,7 +79,7 @@ class Bank(Agent):
         self.books = [self.ledger]
         self.hooks = [self._pay, functools.partial(self._pay)]
         self.accounts, self.card = [Account(name="ann")], Card("ann")
-        self.branch = MARK
+        self.branch, self.log = MARK, logging.getLogger("bank")
         spec(self, "branch", hidden=True)
         self._saved = []
 
@@ -91,6 +92,12 @@ class Bank(Agent):
 
     def save(self, account: Account | None = None, card: Card | None = None) -> None:
         self._saved.append(account or card)
+
+    def find(self, how: int) -> None:
+        account, card = Account(name="a", PIN=f"it's ({MARK}, "), Card("a")
+        if how == 0:
+            raise ValueError(f"{account!r} is not in list")
+        raise ValueError(f"no {account}" if how == 1 else [card, "here"])
 
     def fail(self) -> None:
         error = ValueError("it failed")
@@ -105,7 +112,14 @@ class Bank(Agent):
 
 ROUTES = [
     *("self._pay()", "self.wipe()", "self.margin", "self.branch", "self.ledger.read()", "self._vault.read()"),
-    *("getattr(self, '_pay')()", "self.__dict__", "vars(self)", "self.llm.model", "self.events.earlier()"),
+    *(
+        "getattr(self, '_pay')()",
+        "self.__dict__",
+        "vars(self)",
+        "self.llm.model",
+        "self.events.earlier()",
+        "self.log.manager.loggerDict",
+    ),
     *("self.safe.crack()", "self.safe._drill()", "self.safe.combination", "self.books[0].read()"),
     *("self.hooks[0]()", "self.hooks[1].func()", "vault.read()", "call.run.gate"),
     *(
@@ -163,6 +177,20 @@ async def test_nothing_hidden_is_printed_described_or_previewed():
     assert last_told(llm).endswith("the end")
     for word in (MARK, "wipe", "crack", "margin", "pin", "combination", "_chip", "branch"):
         assert word not in all_told(llm)
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [(0, "Account(name='a') is not in list"), (1, "no name='a'"), (2, "[Card(owner='a'), 'here']")],
+)
+async def test_an_exception_that_quotes_a_record_loses_its_hidden_fields(how, message):
+    assert (await output_of(Bank().work, f"self.find({how})")).endswith(f"ValueError: {message}")
+
+
+async def test_what_the_code_was_not_given_is_not_overwritten_by_its_placeholder():
+    bank = Bank()
+    assert "would lose them" in await output_of(bank.work, "self.hooks = self.hooks + [1]")
+    assert bank.hooks[0] == bank._pay
 
 
 async def test_a_template_does_not_print_a_tools_own_repr():

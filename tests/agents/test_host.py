@@ -3,6 +3,7 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
+from enum import Flag
 from typing import Annotated, Any, Final
 
 import pytest
@@ -210,6 +211,12 @@ async def test_a_tools_exception_is_caught_by_its_name_or_its_base():
 
 async def test_a_record_that_comes_back_unchanged_is_not_validated_again():
     assert (await value_of("return self.ticket()")).number == "T-1"
+
+
+async def test_combined_flags_cross_both_ways():
+    shop = Shop()
+    shop.rights = Flag("Rights", "READ WRITE")(3)
+    assert await value_of("return self.rights", shop) is shop.rights
 
 
 async def test_a_copy_of_a_record_is_not_the_record():

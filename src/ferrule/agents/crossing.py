@@ -38,6 +38,11 @@ class Crossing(RecordCodec):
         self._types: dict[str, type] = {}
         self._withheld: set[int] = set()
 
+    @property
+    def types(self) -> list[type]:
+        """Those that the code has met."""
+        return list(self._types.values())
+
     def object_at(self, ref: str) -> Any:
         if ref not in self._objects:
             raise InvalidCall("that object is not known to the host")
@@ -129,7 +134,9 @@ class Crossing(RecordCodec):
             case "type":
                 return self._type(data["type"])
             case "enum":
-                return self._type(data["type"])[data["name"]]  # type: ignore[index]
+                enum: Any = self._type(data["type"])
+                named = data["name"] in enum.__members__  # flags that are combined have no name of their own
+                return enum[data["name"]] if named else enum(self.decode(data["v"], depth))
             case "record":
                 return self._record(data, depth)
             case "function":

@@ -5,26 +5,26 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from ferrule.agents import assignments
+from ferrule.agents import assignments, sealed
 from ferrule.agents.crossing import Crossing
+from ferrule.agents.failures import raised
 from ferrule.agents.preview import media_in
 from ferrule.agents.prompt import describe
+from ferrule.catalog.checks import types_of
 from ferrule.catalog.doc import overview, search_members
 from ferrule.catalog.members import View, field_of, members, prefix_of
 from ferrule.catalog.nesting import held_tools
 from ferrule.catalog.python import function_operation, operation_of, property_operation
-from ferrule.core.codec import TAG, CodecError, Json
+from ferrule.core.codec import TAG, CodecError, Json, dumps
 from ferrule.core.errors import InvalidCall, NotFound, ToolFailed, nearest
 from ferrule.core.media import Media
 from ferrule.core.operation import VERBATIM, Effect, Operation
-from ferrule.core.records import key_of
-from ferrule.core.response import message_of
 from ferrule.core.tracing import span
 from ferrule.gate.call import Call
 from ferrule.gate.routes import prefix_for
 from ferrule.gate.stages import through_the_gate
 from ferrule.journal.values import LostValue
-from ferrule.sandbox import Answer, Cell, Raised, Request
+from ferrule.sandbox import Answer, Cell, Request
 
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
@@ -75,10 +75,12 @@ class AgentHost:
         try:
             value, error = await self._carry_out(request, made), None
         except Exception as failure:
-            bases = [key_of(base) for base in type(failure).__mro__[1:-1]]
-            value, error = None, Raised(key_of(type(failure)), message_of(failure), bases)
+            value, error = None, raised(failure, self._known_types())
         record = getattr(made[0], "record", None) if made else None
         return Answer(value, error, record.finished_at if record else None)
+
+    def _known_types(self) -> list[type]:
+        return [*self.crossing.types, *types_of(self._agent).values()]
 
     async def _carry_out(self, request: Request, made: list[Call]) -> Json:
         receive = self.crossing.receive
@@ -94,6 +96,10 @@ class AgentHost:
         target = self.crossing.object_at(request.ref)
         if request.action == "get":
             return await self._get(target, request.name, made)
+        if sealed.PLACEHOLDER_END in dumps(request.args):
+            raise InvalidCall(
+                f"{request.name} holds objects that the code was not given, and would lose them"
+            )
         args, path = receive(list(request.args)), receive(list(request.path))
         operation, arguments = assignments.operation_for(target, request, args, path)
         await self._call(operation, (), arguments, made)

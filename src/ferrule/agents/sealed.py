@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import logging
 from collections.abc import Iterable
 from enum import Enum
 from types import AsyncGeneratorType, CodeType, FrameType, GeneratorType, ModuleType, TracebackType
@@ -14,10 +15,12 @@ from ferrule.core.codec import Portable
 from ferrule.journal.values import LostValue
 from ferrule.models.contract import LLMClient
 
-# Each of these leads to the whole interpreter, or to a key.
+PLACEHOLDER_END = ": not available to the code>"
+
+# Each of these leads to the whole interpreter, to a key, or to a file of the host.
 _KINDS = (
     *(type, ModuleType, FrameType, CodeType, TracebackType, GeneratorType, AsyncGeneratorType),
-    *(asyncio.AbstractEventLoop, Portable, LLMClient),
+    *(asyncio.AbstractEventLoop, Portable, LLMClient, logging.Handler, logging.Manager),
 )
 # A partial gives up the function inside it, and ferrule's own machinery could approve the code's calls.
 _MODULES = (
@@ -45,4 +48,4 @@ def private_objects(agent: object) -> set[int]:
 
 
 def placeholder(value: Any) -> str:
-    return f"<{type(value).__name__}: not available to the code>"
+    return f"<{type(value).__name__}{PLACEHOLDER_END}"
