@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -222,7 +223,11 @@ class Runtime:
         """Start a run for each row of a CSV or JSON Lines file, or each dict. Finished ones are skipped."""
         from ferrule.runtime.batch import Batch
 
-        batch = Batch(self, factory, method, rows, id_field=id_field, args=args, name=name, tenant=tenant)
+        def check() -> Batch:
+            return Batch(self, factory, method, rows, id_field=id_field, args=args, name=name, tenant=tenant)
+
+        # A large file would hold the loop, while an iterable, such as a cursor, may be tied to this thread.
+        batch = await asyncio.to_thread(check) if isinstance(rows, str | os.PathLike) else check()
         await batch.run(concurrency, max_cost, on_row)
         return batch
 
