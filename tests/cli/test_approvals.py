@@ -19,6 +19,7 @@ def test_an_approver_sees_arguments_whole_and_as_text(cli):
         assert not any(control in shown for control in ("\x1b]", "\x07", "\x9b", "\u202e"))
 
 
+@pytest.mark.slow
 def test_a_rejection_reaches_the_caller_and_cannot_be_taken_back(cli, ledger):
     id = cli.json(*PAY, status=3)["approvals"][0]["id"]
     assert cli.json("reject", id, "--reason", "too much")["status"] == "rejected"
@@ -27,6 +28,7 @@ def test_a_rejection_reaches_the_caller_and_cannot_be_taken_back(cli, ledger):
     assert ledger() == []
 
 
+@pytest.mark.slow
 def test_a_standing_approval_holds_until_it_is_revoked(cli, ledger):
     cli("approve", cli.json(*PAY, status=3)["approvals"][0]["id"], "--always")
     cli("call", "bank.pay", "--args", '{"amount": 90}')

@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 
 def failures(cli):
     found = [each for each in cli.json("doctor", status=1) if each["status"] == "failed"]
@@ -24,6 +26,7 @@ def test_a_missing_key_and_broken_code_are_both_reported(cli, tmp_path):
     assert "bank.py:1: SyntaxError" in found["tools"]
 
 
+@pytest.mark.slow
 def test_a_damaged_journal_and_a_broken_rule_are_both_reported(cli, tmp_path):
     cli("runs")
     (database,) = Path(os.environ["FERRULE_HOME"]).glob("*.db")
@@ -34,6 +37,7 @@ def test_a_damaged_journal_and_a_broken_rule_are_both_reported(cli, tmp_path):
     assert "ferrule.toml:3" in found["project"]
 
 
+@pytest.mark.slow
 def test_a_home_that_is_a_file_is_reported(cli, tmp_path):
     cli.env = {"FERRULE_HOME": str(tmp_path / "bank.py")}
     assert set(failures(cli)) == {"home"}

@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support.commands import eventually, read_until
+from tests.support.commands import eventually, exit_status, read_until
 from tests.support.model_server import Error, ModelServer
 
 PAYROLL = ("run", "bank.py:Bank.payroll", "--args", '{"amounts": [1, 80]}')
@@ -58,6 +58,11 @@ def test_code_that_does_not_import_is_named_by_line_and_starts_no_run(cli, tmp_p
     assert (ended.json["id"], ended.json["status"], cli.json("runs")) == (None, "failed", [])
 
 
+def test_a_misspelt_model_starts_no_run(cli, ledger):
+    assert "did you mean openai" in cli(*PAYROLL, "--model", "opnai/some", status=2).err
+    assert ledger() == []
+
+
 @pytest.mark.slow
 def test_the_projects_model_options_reach_the_server_and_an_outage_can_be_resumed(cli, tmp_path):
     with ModelServer([Error(503), "return_result('done')"]) as server:
@@ -85,6 +90,7 @@ def test_a_signal_leaves_no_child_and_a_true_status(cli, tmp_path, ledger, numbe
     assert [each["status"] for each in cli.json("runs")] == ["interrupted"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_an_effect_leaves_an_unknown_outcome_to_resolve(cli, tmp_path, ledger):
     (tmp_path / "hold").touch()
     run = cli.start("run", "bank.py:Bank.wire", "--id", "w", "--json")
@@ -97,6 +103,7 @@ def test_ctrl_c_during_an_effect_leaves_an_unknown_outcome_to_resolve(cli, tmp_p
     assert (cli("resume", "w").out, ledger()) == ("by hand\n", ["wired"])
 
 
+@pytest.mark.slow
 def test_resume_all_lets_no_waiting_run_hold_up_another(cli, ledger):
     asked = {}
     for id, amount in (("a", 60), ("b", 70)):
@@ -109,6 +116,15 @@ def test_resume_all_lets_no_waiting_run_hold_up_another(cli, ledger):
     cli("approve", asked["a"])
     assert [each["result"] for each in cli.finish(resuming).json] == [["paid 60"], ["paid 70"]]
     assert ledger() == ["paid 70", "paid 60"]
+
+
+@pytest.mark.slow
+def test_resume_all_asks_inline_at_a_terminal(cli, ledger):
+    cli(*PAYROLL, "--no-wait", status=3)
+    child = cli.at_terminal("resume", "--all")
+    child.expect_exact("Approve?")
+    child.sendline("y")
+    assert (exit_status(child), ledger()) == (0, ["paid 1", "paid 80"])
 
 
 def _alive(process):

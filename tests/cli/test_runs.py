@@ -1,6 +1,8 @@
 import json
 import shlex
 
+import pytest
+
 from tests.support.commands import eventually
 
 PAYROLL = ("run", "bank.py:Bank.payroll", "--no-wait", "--args")
@@ -13,6 +15,7 @@ def test_runs_are_filtered_and_only_finished_ones_are_pruned(cli):
         ["RUN", "STATUS"],
         ["small", "completed"],
     ]
+    assert "30d for days" in cli("prune", "--older-than", "30", status=2).err
     assert cli.json("prune", "--older-than", "0s") == {"pruned": 1}
     assert [(each["id"], each["status"]) for each in cli.json("runs")] == [("large", "waiting")]
 
@@ -26,6 +29,7 @@ def test_a_long_run_is_shown_a_page_at_a_time(cli):
     assert (rest["id"], rest["status"], rest["more"]) == ("long", "completed", False)
 
 
+@pytest.mark.slow
 def test_cancel_names_the_call_in_flight_and_stops_the_process(cli, tmp_path, ledger):
     (tmp_path / "hold").touch()
     run = cli.start("run", "bank.py:Bank.wire", "--id", "w", "--json")

@@ -50,6 +50,7 @@ def test_small_refunds_go_through_and_the_printed_commands_settle_the_large_one(
     assert refunds(shop) == [*SMALL, LARGE]
 
 
+@pytest.mark.slow
 def test_running_it_again_carries_on_after_an_approval(shop):
     paste(shop, main(shop).out, "approve")
     assert "refunded $249.00" in main(shop).out
@@ -66,6 +67,7 @@ def test_at_a_terminal_it_asks_inline_and_the_reason_reaches_the_reply(shop):
     assert (exit_status(child), refunds(shop)) == (0, SMALL)
 
 
+@pytest.mark.slow
 def test_a_configured_model_is_used_in_place_of_the_stand_in(shop):
     with ModelServer(lambda request: "return_result(Reply(message='Over the wire.', refunded=0))") as server:
         shop.env = server.env()
@@ -73,6 +75,7 @@ def test_a_configured_model_is_used_in_place_of_the_stand_in(shop):
     assert (ended.out.count("Over the wire."), ended.err, len(server.requests)) == (3, "", 3)
 
 
+@pytest.mark.slow
 def test_a_crash_just_after_the_money_went_out_is_reconciled_with_no_person(shop):
     source = (path := shop.folder / "the shop" / "orders.py").read_text()
     path.write_text(f"{source}\npay = Shop.refund\nShop.refund = lambda *given: (pay(*given), os._exit(9))\n")

@@ -47,6 +47,7 @@ def test_each_answer_decides_its_own_call_and_typing_ahead_decides_none(commands
     assert (tmp_path / "ledger").read_text() == "paid 70\npaid 80\npaid 90\n"
 
 
+@pytest.mark.slow
 def test_the_question_goes_away_when_it_is_answered_elsewhere(commands):
     child = commands.at_terminal("script.py", 60, program=sys.executable)
     child.expect_exact("Approve?")
@@ -64,6 +65,7 @@ def test_ctrl_c_at_the_question_leaves_the_call_waiting(commands, tmp_path):
     assert not (tmp_path / "ledger").exists()
 
 
+@pytest.mark.slow
 def test_a_yes_that_is_piped_in_is_no_approval(commands, tmp_path):
     script = commands.start("script.py", 60, program=sys.executable)
     script.stdin.write("y\n")

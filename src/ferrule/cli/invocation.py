@@ -6,6 +6,8 @@ import os
 import shlex
 from typing import TYPE_CHECKING
 
+from ferrule.core.errors import ConfigError
+
 if TYPE_CHECKING:
     from ferrule.runtime.runtime import Runtime
 
@@ -25,6 +27,12 @@ def open_runtime(*, model: str | None = None) -> Runtime:
     from ferrule.runtime.terminal import ask_here
 
     runtime = Runtime(project=project, model=model, front="cli")
+    try:
+        if model is not None:
+            runtime.gate.model()  # so that a misspelt name starts no run
+    except ConfigError:
+        runtime.close()
+        raise
     ask_here(runtime)
     return runtime
 

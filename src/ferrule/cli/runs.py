@@ -10,6 +10,7 @@ import typer
 from ferrule.cli import output
 from ferrule.cli.invocation import command_line, open_runtime
 from ferrule.cli.output import Line
+from ferrule.core.errors import InvalidCall
 
 if TYPE_CHECKING:
     from ferrule.journal.views import RunInfo
@@ -83,6 +84,8 @@ async def prune(
     from ferrule.core.durations import seconds_in
 
     seconds = seconds_in(older_than, "--older-than")
+    if seconds and (number := older_than.strip())[-1].isdigit():
+        raise InvalidCall(f"--older-than needs a unit: {number}d for days, or {number}s for seconds")
     async with open_runtime() as runtime:
         count = await runtime.admin("runs.prune", older_than=seconds, everywhere=everywhere)
     output.result({"pruned": count}, [f"Removed {count:,} finished run{'s' * (count != 1)}."])
