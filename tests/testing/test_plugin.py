@@ -154,6 +154,7 @@ def test_what_is_not_scripted_fails_the_test_and_does_not_hang(project):
     )
 
 
+@pytest.mark.slow
 def test_a_recording_is_a_regression_test_that_fails_when_the_code_changes(project, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     project.makepyfile(

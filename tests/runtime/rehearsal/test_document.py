@@ -114,6 +114,7 @@ def edited(path, change):
     [
         (lambda d: d.pop("format"), "is not a recording"),
         (lambda d: d.update(version=2), "version 2.*Upgrade"),
+        (lambda d: d.update(version="1"), "version: Input should be a valid integer"),
         (lambda d: d.update(calls=[]), "calls: List should have at least 1"),
         (lambda d: d["calls"][1].pop("name"), r"calls\[1\].name: Field required"),
         (lambda d: d["calls"][1].update(parent=99), "the parent of call 2"),

@@ -385,7 +385,8 @@ async def test_a_call_that_the_flow_timed_out_is_timed_out_again(runtime, replay
 
 
 async def test_the_sandboxs_clock_and_chance_and_the_agents_fields_repeat(runtime, replayed):
-    code = "import random, time\nself.notes.append(random.random() + time.time())\nreturn_result(str(self.notes))"
+    code = "import random, time\nself.notes.append(random.random() + time.time())\n"
+    code += "return_result(str(self.notes))"
     agent = desk(notes=[], __annotations__={"notes": list[float]})
     await runtime.run(agent(llm=FakeLLMClient([code])).handle, "please", run_id="r")
     assert (await replayed(agent)).same

@@ -272,9 +272,9 @@ def read_document(path: Path) -> Json:
 def checked(data: Json, source: str) -> Json:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise ConfigError(f"{source} is not a recording. `ferrule export RUN -o FILE` writes one")
-    if data.get("version") != VERSION:
+    if type(data.get("version")) is int and data["version"] != VERSION:
         raise ConfigError(
-            f"{source} is a recording of version {data.get('version')!r:.20}, and this ferrule reads "
+            f"{source} is a recording of version {data['version']!r:.20}, and this ferrule reads "
             f"version {VERSION}. Upgrade ferrule, or export the run again"
         )
     try:
