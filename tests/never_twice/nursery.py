@@ -76,13 +76,15 @@ def _live(world, module, function, arguments):
 
 
 def _warm_up():
-    """One run imports all that is imported on first use. A fork of this process must find no thread busy."""
+    """Imports and validators are made on first use. A fork of this process must find no thread busy."""
     from tests.never_twice.driver import see_through
+    from tests.never_twice.programs import PROGRAMS
 
-    with tempfile.TemporaryDirectory() as world, suppress(Exception):  # a test will say what is wrong
-        Path(world, "warm").mkdir()
-        os.chdir(Path(world, "warm"))
-        asyncio.run(see_through(program="warm_up"))
+    with tempfile.TemporaryDirectory() as project:
+        for program in PROGRAMS:
+            os.chdir(tempfile.mkdtemp(dir=project))
+            with suppress(Exception):  # a test will say what is wrong
+                asyncio.run(see_through(program))
     os.chdir("/")
     gc.collect()
     gc.freeze()

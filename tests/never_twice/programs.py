@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import ferrule
@@ -154,6 +155,7 @@ class Flows(Clerk):
         return [type(each).__name__ for each in results] + [self.sign("signed"), await self.pay("last")]
 
 
+@cache
 def writer(executor):
     codeact = CodeActStrategy(config=CodeActConfig(executor=executor))
 
@@ -179,6 +181,7 @@ def code(**cells):
     return lambda executor: Program(writer(executor), "work", ("task-main",), cells)
 
 
+@cache
 def shop(executor):
     """The example as it ships. Its refund needs approval, and is reconciled from the shop's own database."""
     sys.path.insert(0, str(Path(__file__).parents[2] / "examples" / "shop"))
@@ -195,6 +198,7 @@ def shop(executor):
             FUSE.point("after effect")
             return receipt
 
+    stand_in.announce = lambda: None
     support.Shop = WatchedShop
     strategy(CodeActStrategy(config=CodeActConfig(executor=executor)))(support.Support.handle)
     return Program(
@@ -237,5 +241,4 @@ PROGRAMS = {
         inner=["x = self.post('x')\nself.notes.append(x)", "return x + await self.pay('y')"],
         other=["self.total += 10\nreturn await self.pay('z')"],
     ),
-    "warm_up": code(main=["self.total = 1\nreturn await self.wire('a') + self.book('b')"]),
 }

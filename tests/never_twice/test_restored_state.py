@@ -211,6 +211,51 @@ async def test_branches_that_share_a_list_fill_it_in_the_same_order(runtime):
     assert again == [*first, "closed"]
 
 
+async def test_a_sync_call_in_a_flow_does_not_overtake_the_recorded_call_beside_it(runtime):
+    posted = []
+
+    class Pair(Keeper):
+        def post(self) -> None:
+            posted.append("posted")
+
+        @tool(effect="flow")
+        async def side(self) -> None:
+            if self._slow:  # as when the flow's row has to queue for the disk
+                await asyncio.Event().wait()
+            self.post()
+
+        @tool(effect="flow")
+        async def work(self) -> None:
+            await asyncio.gather(self.side(), self.add("a"), self.close())
+
+    Pair._slow = True
+    await ferrule.approve((await paused(ferrule.run(Pair([]).work, run_id="r", wait=False))).id)
+    Pair._slow = False
+    await ferrule.run(Pair(log := []).work, run_id="r")
+    assert (log, posted) == (["a", "closed"], ["posted"])
+
+
+async def test_a_counter_that_branches_of_a_flow_share_loses_no_count(runtime):
+    class Counter(Keeper):
+        @tool(effect="read")
+        async def look(self, n: int) -> None:
+            for _ in range(10 * n + 1):  # so that each ends while others' outcomes are on their way
+                await asyncio.sleep(0)
+
+        @tool(effect="flow")
+        async def work(self) -> int:
+            async def branch(n):
+                await self.look(n)
+                self.count += 1
+
+            await asyncio.gather(*map(branch, range(10)))
+            await self.close()
+            return self.count
+
+    await ferrule.approve((await paused(ferrule.run(Counter([]).work, run_id="r", wait=False))).id)
+    assert await ferrule.run(Counter([]).work, run_id="r") == 10
+
+
 async def test_a_read_that_timed_out_times_out_again(runtime):
     paid, looks = [], []
 

@@ -7,13 +7,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from ferrule.core.bridge import Latch, blocking, wait
+from ferrule.core.bridge import Latch, blocking, outlast
 from ferrule.core.errors import OutcomeUnknown
 from ferrule.core.operation import Effect
 from ferrule.gate import unknown
 from ferrule.gate.call import Call, Proceed
 from ferrule.gate.inbox import still_pending
-from ferrule.gate.run import Halt, Released, Work
+from ferrule.gate.run import Halt, Released
 from ferrule.journal import approvals, calls, runs
 from ferrule.store.writer import Transaction
 
@@ -52,14 +52,44 @@ async def _commit(call: Call, value: Any, error: Exception | None) -> None:
         await run.recording.conclude(call, value, error)
     if error is None:
         unkept = run.values.unkept
-        record.result = run.values.write_result(value)
+        record.result, record.error = run.values.write_result(value), None
         if run.values.unkept > unkept and call.operation.effect is not Effect.READ:
             run.fragile = True
     else:
         record.error = run.values.write_error(error)
+    # A sync caller has no turn: it would wait for a loop that is waiting for it.
+    at_once = call.parent is None or blocking() or call.holds_loop
+    try:
+        await (_write(call) if at_once else _write_in_turn(call))
+    except Released:
+        if call.operation.effect is Effect.ONCE and call.dispatched:
+            await _keep_as_evidence(call, value, error)
+        raise
+    run.show(call)
+
+
+async def _write_in_turn(call: Call) -> None:
+    """Fields are saved only when the callers before it have acted on their outcomes, as they are restored."""
+    earlier, mine = call.run.last_delivery, Latch()
+    call.run.last_delivery = mine
+    try:
+        try:
+            if earlier and not earlier.is_set:
+                await outlast(earlier)
+            await call.run.yield_before(call)
+        except asyncio.CancelledError:
+            await _write(call)  # it has happened, whether or not its caller still listens
+            raise
+        await _write(call)
+    finally:
+        mine.set()
+
+
+async def _write(call: Call) -> None:
+    run, record = call.run, call.record
     start_changed = run.fields is not None and run.fields.save(call)
     record.finish, record.finished_at = next(run.ticks), time.time()
-    record.status = "completed" if error is None else "failed"
+    record.status = "completed" if record.error is None else "failed"
 
     def work(tx: Transaction, key: int) -> None:
         if start_changed and run.root:
@@ -71,27 +101,7 @@ async def _commit(call: Call, value: Any, error: Exception | None) -> None:
         if call.with_outcome:
             call.with_outcome(tx)
 
-    try:
-        await (conclude_run(call) if call.parent is None else _write_in_turn(call, work))
-    except Released:
-        if call.operation.effect is Effect.ONCE and call.dispatched:
-            await _keep_as_evidence(call, value, error)
-        raise
-    run.show(call)
-
-
-async def _write_in_turn(call: Call, work: Work) -> None:
-    if blocking() or call.holds_loop:  # it would wait for a loop that is waiting for it
-        return await call.run.write(call, work)
-    earlier, mine = call.run.last_delivery, Latch()
-    call.run.last_delivery = mine
-    try:
-        await call.run.write(call, work)
-        if earlier and not earlier.is_set:
-            await wait(earlier)
-        await call.run.yield_before(call)
-    finally:
-        mine.set()
+    await (conclude_run(call) if call.parent is None else run.write(call, work))
 
 
 async def conclude_run(root: Call) -> None:
