@@ -12,6 +12,7 @@ from ferrule.agents.preview import media_in
 from ferrule.agents.prompt import describe
 from ferrule.catalog.checks import types_of
 from ferrule.catalog.doc import overview, search_members
+from ferrule.catalog.marks import OVERRIDES
 from ferrule.catalog.members import View, field_of, members, prefix_of
 from ferrule.catalog.nesting import held_tools
 from ferrule.catalog.python import function_operation, operation_of, property_operation
@@ -21,6 +22,7 @@ from ferrule.core.media import Media
 from ferrule.core.operation import VERBATIM, Effect, Operation
 from ferrule.core.tracing import span
 from ferrule.gate.call import Call
+from ferrule.gate.paths import attributes_of
 from ferrule.gate.routes import prefix_for
 from ferrule.gate.stages import through_the_gate
 from ferrule.journal.values import LostValue
@@ -45,6 +47,7 @@ class AgentHost:
     def __init__(self, generation: Generation) -> None:
         self._agent = generation.agent
         self._functions: dict[str, Operation] = {}
+        self._methods: dict[tuple[str, str], Operation] = {}
         self.crossing = Crossing(generation.agent)
 
     def begin(self, cell: Call) -> None:
@@ -120,10 +123,17 @@ class AgentHost:
         if ref == _FUNCTIONS and name in self._functions:
             return self._functions[name]
         target = self.crossing.object_at(ref)
+        # A tool may replace or hide a method on its own object, and an MCP server may change its list.
+        own = attributes_of(target)
+        if (ref, name) in self._methods and name not in own and OVERRIDES not in own:
+            return self._methods[ref, name]
         try:
-            return operation_of(target, name)
+            operation = operation_of(target, name)
         except NotFound:
             raise _no_attribute(target, name) from None
+        if name not in own and not hasattr(type(target), "__ferrule_operations__"):
+            self._methods[ref, name] = operation
+        return operation
 
     async def _call(self, operation: Operation, args: Any, kwargs: dict[str, Any], made: list[Call]) -> Any:
         cell = self._cell

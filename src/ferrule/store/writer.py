@@ -1,12 +1,13 @@
 """The process's one writing connection, with group commit.
 
-A write that needs no fsync and finds the connection free commits on its caller's thread: that takes
-less time than waking another thread would. Whatever could wait (an fsync, another process's lock, a
+A write that finds the connection free commits on its caller's thread: that takes less time than waking
+another thread would. Whatever could keep others waiting (a slow fsync, another process's lock, a
 checkpoint) goes to the writer thread, which commits all that has queued up in one transaction.
 """
 
 from __future__ import annotations
 
+import asyncio
 import sqlite3
 import threading
 import time
@@ -26,6 +27,7 @@ Transaction: TypeAlias = sqlite3.Connection
 LOCK_TIMEOUT_S = 10.0
 MAX_GROUP = 256
 CHECKPOINT_EVERY = 500
+QUICK_SYNC_S = 0.001
 
 
 class JournalUnwritable(Unavailable):
@@ -50,6 +52,8 @@ class Writer:
         self._queued = threading.Event()
         self._durable: bool | None = None
         self._commits = 0
+        self._sync_s = QUICK_SYNC_S
+        """How long a durable commit has taken of late."""
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name="ferrule-writer", daemon=True)
         self._thread.start()
@@ -57,10 +61,10 @@ class Writer:
     async def write(self, work: Callable[[Transaction], T], durable: bool) -> T:
         if self._closed:
             raise JournalUnwritable("the journal is closed, as its runtime has been shut down")
-        quick = not durable and not self._queue and self._commits < CHECKPOINT_EVERY
-        if quick and self._in_use.acquire(blocking=False):
+        quick = not self._queue and self._commits < CHECKPOINT_EVERY
+        if quick and (not durable or self._may_sync_here()) and self._in_use.acquire(blocking=False):
             try:
-                if self._begin(durable=False):
+                if self._begin(durable):
                     return self._commit([work])[0]  # type: ignore[no-any-return]
             except sqlite3.Error as error:
                 raise self._unwritable(error) from None
@@ -73,6 +77,11 @@ class Writer:
         if write.error:
             raise write.error
         return write.result  # type: ignore[no-any-return]
+
+    def _may_sync_here(self) -> bool:
+        """On a loop, only if the disk is quick and no other task is ready, as asyncio's own loop shows."""
+        loop = asyncio._get_running_loop()
+        return loop is None or (self._sync_s < QUICK_SYNC_S and not getattr(loop, "_ready", True))
 
     @contextmanager
     def idle(self) -> Iterator[sqlite3.Connection]:
@@ -159,11 +168,14 @@ class Writer:
     def _commit(self, works: list[Callable[[Transaction], Any]]) -> list[Any]:
         try:
             results = [work(self._connection) for work in works]
+            began = time.perf_counter()
             self._connection.execute("COMMIT")
         except BaseException:
             self._connection.rollback()
             raise
         self._commits += len(works)
+        if self._durable:
+            self._sync_s += (time.perf_counter() - began - self._sync_s) / 4
         return results
 
     def _unwritable(self, error: Exception) -> JournalUnwritable:
