@@ -8,6 +8,21 @@ __version__ = "0.1.0"
 
 _PUBLIC = {
     "agents.agent": ("Agent",),
+    "agents.events": (
+        "AfterTurn",
+        "BeforeTurn",
+        "Error",
+        "Event",
+        "Feedback",
+        "LLMComplete",
+        "LLMOutput",
+        "Message",
+        "PythonOutput",
+        "Reasoning",
+        "Summary",
+        "Task",
+        "TextDelta",
+    ),
     "agents.generation": ("print_prompt",),
     "agents.strategies": ("CodeActConfig", "CodeActStrategy", "PredictConfig", "PredictStrategy", "strategy"),
     "catalog.doc": ("doc",),

@@ -1,4 +1,17 @@
 from ferrule.agents.agent import Agent as Agent
+from ferrule.agents.events import AfterTurn as AfterTurn
+from ferrule.agents.events import BeforeTurn as BeforeTurn
+from ferrule.agents.events import Error as Error
+from ferrule.agents.events import Event as Event
+from ferrule.agents.events import Feedback as Feedback
+from ferrule.agents.events import LLMComplete as LLMComplete
+from ferrule.agents.events import LLMOutput as LLMOutput
+from ferrule.agents.events import Message as Message
+from ferrule.agents.events import PythonOutput as PythonOutput
+from ferrule.agents.events import Reasoning as Reasoning
+from ferrule.agents.events import Summary as Summary
+from ferrule.agents.events import Task as Task
+from ferrule.agents.events import TextDelta as TextDelta
 from ferrule.agents.generation import print_prompt as print_prompt
 from ferrule.agents.strategies import CodeActConfig as CodeActConfig
 from ferrule.agents.strategies import CodeActStrategy as CodeActStrategy

@@ -19,14 +19,17 @@ from ferrule.gate.governed import RAW, Governed, governed
 
 if TYPE_CHECKING:
     from ferrule.agents.history import History
+    from ferrule.agents.hooks import Hooks
     from ferrule.models.contract import LLMClient
 
 
 class Agent(Governed):
     """Public methods are tools. An `async def` that ends in `...` is carried out by a model."""
 
-    __ferrule_hidden__ = frozenset({"llm", "events"})
+    __ferrule_hidden__ = frozenset({"llm", "events", "event_manager", "context"})
     _ferrule_llm: Any = None
+    _ferrule_keeps_history = False
+    """Whether a run's first call records its events too, so that a later run can recall them."""
     _ferrule_defaults: dict[str, Any] = {}
 
     def __init_subclass__(cls, llm: LLMClient | str | None = None, **kwargs: Any) -> None:
@@ -65,6 +68,13 @@ class Agent(Governed):
             vars(self).setdefault("_ferrule_history", History())
         history: History = vars(self)["_ferrule_history"]
         return history
+
+    @property
+    def event_manager(self) -> Hooks:
+        """Observes the agent's events, and wraps its steps in middleware."""
+        from ferrule.agents.hooks import Hooks
+
+        return Hooks(self)
 
     def __getstate__(self) -> Any:
         """A copy starts with the same history, and then has its own."""

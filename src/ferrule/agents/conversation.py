@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ferrule.agents.events import Error, Event, LLMOutput, Task
+from ferrule.agents.events import Error, Event, LLMOutput, Task, TextDelta
+from ferrule.agents.hooks import emit, is_heard
 from ferrule.agents.preview import media_in
 from ferrule.agents.turn import take_turn
 from ferrule.core.secrets import scrub
@@ -31,6 +32,9 @@ class Conversation:
     async def ask(self, **settings: Any) -> LLMResponse:
         """The next reply. If it was cut off, its tool calls are dropped: half of some code may still run."""
         self.turns += 1
+        agent, call_id = self._generation.agent, self._generation.call_id
+        if is_heard(agent, TextDelta):
+            settings["on_text"] = lambda text: emit(agent, TextDelta(text, call_id=call_id))
         request = ModelRequest(messages=self.messages, tools=self._tools, **settings)
         reply = await take_turn(self._generation, request, self.turns)
         if reply.finish_reason == "refusal":

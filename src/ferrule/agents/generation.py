@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule.agents import cascade
 from ferrule.agents.events import Event
+from ferrule.agents.hooks import emit
 from ferrule.agents.prelude import run_prelude
 from ferrule.agents.serial import one_at_a_time
 from ferrule.agents.strategies import MODEL, STRATEGY, CodeActStrategy, Strategy
@@ -73,6 +74,7 @@ class Generation:
         self.events.append(event)
         if self.call_id:
             self.agent.events.add(event)
+            emit(self.agent, event)
 
     def client(self) -> LLMClient:
         return self._client
@@ -139,7 +141,7 @@ async def _turn(
 def _keep(generation: Generation) -> None:
     if not generation.nested and generation.events:
         generation.agent.events.share(generation.call_id)
-        if generation.call.parent:
+        if generation.call.parent or generation.agent._ferrule_keeps_history:
             generation.call.note = [*(generation.call.note or ()), *generation.events]
 
 

@@ -24,7 +24,14 @@ _KINDS = (
 )
 # A partial gives up the function inside it, and ferrule's own machinery could approve the code's calls.
 _MODULES = (
-    *("functools.", "weakref.", "operator.", "ferrule.core.operation.", "ferrule.agents.history."),
+    *(
+        "functools.",
+        "weakref.",
+        "operator.",
+        "ferrule.core.operation.",
+        "ferrule.agents.history.",
+        "ferrule.agents.hooks.",
+    ),
     *(f"ferrule.{package}." for package in ("gate", "journal", "store", "runtime", "catalog")),
 )
 
