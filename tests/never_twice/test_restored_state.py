@@ -211,28 +211,25 @@ async def test_branches_that_share_a_list_fill_it_in_the_same_order(runtime):
     assert again == [*first, "closed"]
 
 
-async def test_a_sync_call_in_a_flow_does_not_overtake_the_recorded_call_beside_it(runtime):
-    posted = []
+async def test_a_flow_is_entered_at_the_same_moment_however_busy_the_disk_is(runtime):
+    order = []
 
     class Pair(Keeper):
-        def post(self) -> None:
-            posted.append("posted")
-
         @tool(effect="flow")
         async def side(self) -> None:
-            if self._slow:  # as when the flow's row has to queue for the disk
-                await asyncio.Event().wait()
-            self.post()
+            order.append("flow")
+            await self.close()
 
         @tool(effect="flow")
         async def work(self) -> None:
-            await asyncio.gather(self.side(), self.add("a"), self.close())
+            async def beside():
+                order.append("beside")
 
-    Pair._slow = True
+            await asyncio.gather(self.add("its intent waits for the disk"), self.side(), beside())
+
     await ferrule.approve((await paused(ferrule.run(Pair([]).work, run_id="r", wait=False))).id)
-    Pair._slow = False
-    await ferrule.run(Pair(log := []).work, run_id="r")
-    assert (log, posted) == (["a", "closed"], ["posted"])
+    await ferrule.run(Pair([]).work, run_id="r")
+    assert order == ["flow", "beside"] * 2
 
 
 async def test_a_counter_that_branches_of_a_flow_share_loses_no_count(runtime):

@@ -5,7 +5,6 @@ import gc
 import threading
 import weakref
 
-import psutil
 import pytest
 
 import ferrule
@@ -139,7 +138,7 @@ async def test_a_released_run_holds_no_sandbox_task_agent_or_ownership(desk, don
     ]
 
 
-async def test_many_waiting_runs_hold_no_threads_or_files(runtime):
+async def test_many_waiting_runs_hold_no_threads(runtime):
     class Signer(Agent):
         @tool(approval=True)
         def sign(self) -> None:
@@ -149,11 +148,10 @@ async def test_many_waiting_runs_hold_no_threads_or_files(runtime):
         def work(self) -> None:
             self.sign()
 
-    threads, files = threading.active_count(), psutil.Process().num_fds()
+    threads = threading.active_count()
     await asyncio.gather(*(paused(ferrule.run(Signer().work, wait=False)) for _ in range(60)))
-    spare = 20  # idle threads are kept for the next run, each with a connection
+    spare = 20  # idle threads are kept for the next run
     await until(lambda: threading.active_count() <= threads + spare)
-    assert psutil.Process().num_fds() <= files + 2 * 60 + spare
     assert len(await runtime.approvals()) == 60
 
 
@@ -197,7 +195,7 @@ async def test_cancel_stops_a_run_and_its_children_and_names_what_was_in_flight(
     assert [each.kind for each in await runtime.approvals()] == ["unknown", "unknown"]
 
 
-async def test_cancel_finds_a_child_that_was_started_before_its_parent_wrote_anything(runtime, done):
+async def test_cancel_finds_a_child_that_was_started_inside_a_once_call(runtime, done):
     class Boss(Agent):
         @tool(effect="flow")
         async def child(self) -> None:

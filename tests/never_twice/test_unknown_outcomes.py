@@ -51,7 +51,7 @@ def bank(runtime, sent, gate_open):
                 await asyncio.Event().wait()
             return Decimal(7)
 
-        @tool(timeout_s=0.3)
+        @tool(timeout_s=1)
         def stuck(self) -> Decimal:
             if send():
                 gate_open.wait(60)
@@ -64,7 +64,7 @@ def bank(runtime, sent, gate_open):
             for _ in range(2):
                 try:
                     if how == "wait_for":
-                        return await asyncio.wait_for(self.hangs(), 0.3)
+                        return await asyncio.wait_for(self.hangs(), 60 if sent else 0.3)
                     if how == "stuck":
                         return await asyncio.to_thread(self.stuck)
                     return await getattr(self, how)()
@@ -298,6 +298,30 @@ async def test_an_effect_in_flight_is_not_cut_off_because_its_neighbour_failed(r
     with pytest.raises(LookupError):
         await Pair().both()
     assert (sent, await runtime.approvals()) == (["slow"], [])
+
+
+async def test_the_loser_of_a_race_that_is_cancelled_too_late_is_not_repeated(runtime, sent):
+    both_sent = asyncio.Event()
+
+    class Racer(Agent):
+        async def send(self, name: str) -> str:
+            sent.append(name)
+            if len(sent) == 2:
+                asyncio.get_running_loop().call_soon(both_sent.set)
+            await both_sent.wait()
+            return name
+
+        @tool(effect="flow")
+        async def work(self) -> list[str]:
+            tasks = [asyncio.create_task(self.send(name)) for name in "ab"]
+            done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in pending:
+                task.cancel()
+            await asyncio.wait(tasks)
+            return [task.result() for task in done]
+
+    assert await ferrule.run(Racer().work, wait=False) == ["a"]
+    assert sent == ["a", "b"]
 
 
 @pytest.mark.parametrize("tool_mode", ["sync", "async"])

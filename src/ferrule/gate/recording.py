@@ -20,7 +20,7 @@ from ferrule.core.operation import Effect
 from ferrule.core.plain import plain
 from ferrule.core.response import describe
 from ferrule.gate.call import Call
-from ferrule.gate.run import MAX_YIELDS, Run
+from ferrule.gate.run import Run
 from ferrule.journal.records import CallRecord
 from ferrule.journal.views import summary
 
@@ -128,7 +128,7 @@ class Recording:
         if record.status == "cancelled":
             await self._await_cancellation(call)
         if call.operation.effect is Effect.FLOW or (self._children.get(record.id) and _repeatable(call)):
-            return await self._give_way(call)  # its own calls are still to be played
+            return  # its own calls are still to be played
         if _is_effect(call) and not call.resumed and any(above.replayed for above in call.ancestors()):
             await self.diverge(call, self._next_that_matters())
         if self.caught_up.is_set:
@@ -230,17 +230,6 @@ class Recording:
     def _next_that_matters(self) -> CallRecord | None:
         ahead = (record for _, record in self._events[self._cursor :])
         return next((r for r in ahead if r.id not in self._happened and self.matters(r)), None)
-
-    async def _give_way(self, call: Call) -> None:
-        """Calls that started before this flow's first do so again: if that one is sync, it cannot wait."""
-        for _ in range(0 if blocking() or call.holds_loop else MAX_YIELDS):
-            with self._lock:
-                if self.caught_up.is_set:
-                    return
-                tick, record = self._events[self._cursor]
-            if tick != record.id or record.parent == call.record.id:
-                return
-            await asyncio.sleep(0)
 
     async def _await_cancellation(self, call: Call) -> None:
         """The code cancelled this call before, as on a timeout, so it is given the time to do so again."""

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from ferrule.core.errors import Rejected
-from ferrule.core.operation import Effect, Operation
+from ferrule.core.operation import Effect
 from ferrule.gate import unknown
 from ferrule.gate.call import Call, Proceed
 from ferrule.journal import approvals
@@ -22,15 +22,18 @@ async def intent(call: Call, proceed: Proceed) -> Any:
     if operation.effect is Effect.IDEMPOTENT or operation.kind == "model":
         await unknown.none_pending(call)
     call.record.status = "running"
-    if call.approval or _announces_itself(operation):
+    if call.approval or _announces_itself(call):
         await _write(call, durable=operation.effect is Effect.IDEMPOTENT)
     if operation.kind == "model":
         run.costly.add(call)
     return await proceed(call)
 
 
-def _announces_itself(operation: Operation) -> bool:
+def _announces_itself(call: Call) -> bool:
     """What is free to repeat needs no intent: its row is written once, with its outcome."""
+    operation = call.operation
+    if operation.effect is Effect.FLOW and call.parent:
+        return False  # a replay does not wait for the disk here, so it would enter the flow at another moment
     if operation.effect is Effect.READ or operation.scope == "admin":
         return False
     return operation.kind in ("tool", "generation")
