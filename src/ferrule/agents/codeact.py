@@ -73,7 +73,9 @@ class CodeAct:
             return await self._call_all(reply.tool_calls, native=True)
         elif written := tool_calls_in(reply.content, _NAMES):
             return await self._call_all(written, native=False)
-        elif code := code_written_in(reply.content):
+        elif (code := code_written_in(reply.content)) and (
+            "return_result(" in code or not results.prose_reader(self._generation)
+        ):
             return await self._execute(code, "")
         else:
             return await self._try_text(reply.content)

@@ -52,6 +52,8 @@ def from_text(generation: Generation, text: str, *, wrapped: bool = False) -> An
         return None
     if not text:
         raise InvalidCall("the reply is empty")
+    if read := prose_reader(generation):
+        return read(text)
     if generation.signature.returns in (str, Any):
         return text
     try:
@@ -66,6 +68,11 @@ def from_text(generation: Generation, text: str, *, wrapped: bool = False) -> An
             with suppress(InvalidCall):
                 return _first_that_fits(generation, [text])
         raise
+
+
+def prose_reader(generation: Generation) -> Callable[[str], Any] | None:
+    """Is there for a result type that takes a reply written for a person, whose code is only to be read."""
+    return getattr(generation.signature.returns, "__ferrule_from_prose__", None)
 
 
 def _first_that_fits(generation: Generation, readings: list[Any]) -> Any:

@@ -231,7 +231,7 @@ class Entry:
             await journal.db.write(lambda tx: runs.update(tx, record.key, joinable=None))
         hand_built = isinstance(self.target, Operation) and owner is not None
         if hand_built and record.kind == "run" and not seats.has_served(owner, record.nonce):
-            _restore_fields(run, root)
+            restore_fields(run, root)
             seats.note_served(owner, record.nonce)
         if record.error is not None:
             raise run.values.read_error(record.error)
@@ -245,7 +245,7 @@ class _Paused(Exception):
         self.pending = pending
 
 
-def _restore_fields(run: Run, root: Call) -> None:
+def restore_fields(run: Run, root: Call) -> None:
     """A script that runs again goes on to use its agent, so the agent is left as the run left it."""
     records = calls.with_state(run.gate.journal.db, run.record.key)
     if records and records[0].parent is None:

@@ -90,6 +90,16 @@ def named_anywhere(db: Database, tenant: str, id: str) -> list[RunRecord]:
     return [RunRecord(**row) for row in rows if row["tenant"] == tenant]
 
 
+def starting_with(db: Database, tenant: str, project: str, prefix: str) -> list[RunRecord]:
+    """The runs whose ids start so, oldest first."""
+    rows = db.read(
+        "SELECT * FROM runs INDEXED BY runs_by_id WHERE id >= :low AND id < :high AND tenant = :tenant"
+        " AND project = :project ORDER BY key",
+        {"low": prefix, "high": prefix[:-1] + chr(ord(prefix[-1]) + 1), "tenant": tenant, "project": project},
+    )
+    return [RunRecord(**row) for row in rows]
+
+
 def to_join(db: Database, joinable: str) -> list[RunRecord]:
     rows = db.read("SELECT * FROM runs WHERE joinable = :joinable ORDER BY key", {"joinable": joinable})
     return [RunRecord(**row) for row in rows]
