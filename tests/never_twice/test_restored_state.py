@@ -232,6 +232,32 @@ async def test_a_flow_is_entered_at_the_same_moment_however_busy_the_disk_is(run
     assert order == ["flow", "beside"] * 2
 
 
+async def test_a_finished_flow_is_restored_only_after_its_neighbour_has_acted(runtime):
+    class Pair(Keeper):
+        @tool(effect="read")
+        async def look(self, wait_for_count: bool) -> None:
+            await asyncio.sleep(0)
+            while wait_for_count and not self.count:
+                await asyncio.sleep(0)
+
+        @tool(effect="flow")
+        async def side(self) -> None:
+            await self.look(True)
+
+        @tool(effect="flow")
+        async def work(self) -> int:
+            async def counting():
+                await self.look(False)
+                self.count += 1
+
+            await asyncio.gather(self.side(), counting())
+            await self.close()
+            return self.count
+
+    await ferrule.approve((await paused(ferrule.run(Pair([]).work, run_id="r", wait=False))).id)
+    assert await ferrule.run(Pair([]).work, run_id="r") == 1
+
+
 async def test_a_counter_that_branches_of_a_flow_share_loses_no_count(runtime):
     class Counter(Keeper):
         @tool(effect="read")

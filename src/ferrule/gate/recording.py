@@ -47,7 +47,9 @@ class Recording:
         self._cursor = 0
         self._happened: set[int] = set()
         self._unattended: set[int] = set()
-        """Finished calls that no code waits for. Their changes to fields are applied as the cursor passes."""
+        """Finished calls that no code waits for."""
+        self._passed: list[CallRecord] = []
+        """Those that the cursor has passed. Their changes to fields wait until the last caller has acted."""
         self._turns: dict[int, Latch] = {}
         self._held: dict[Call, Latch] = {}
         self._hurried = False
@@ -100,6 +102,7 @@ class Recording:
         record = call.record
         try:
             if blocking() or call.holds_loop:
+                self.restore_passed()
                 self._restore_below(record)
             else:
                 if record.finish is not None and self._next_tick() < record.finish:
@@ -108,6 +111,7 @@ class Recording:
                         self._happen()
                     await self._wait(call, turn)
                 await self.run.yield_before(call)
+                self.restore_passed()
         except BaseException:
             with self._lock:
                 self._leave(record)
@@ -210,8 +214,13 @@ class Recording:
             self._cursor += 1
             if tick == record.finish and record.id in self._unattended:
                 self._unattended.discard(record.id)
-                self._restore(record)
+                self._passed.append(record)
         self.caught_up.set()
+
+    def restore_passed(self) -> None:
+        with self._lock:
+            while self._passed:
+                self._restore(self._passed.pop(0))
 
     def _restore(self, record: CallRecord) -> None:
         if record.state and self.run.fields:

@@ -87,6 +87,8 @@ async def _write_in_turn(call: Call) -> None:
 
 async def _write(call: Call) -> None:
     run, record = call.run, call.record
+    if run.recording:
+        run.recording.restore_passed()
     start_changed = run.fields is not None and run.fields.save(call)
     record.finish, record.finished_at = next(run.ticks), time.time()
     record.status = "completed" if record.error is None else "failed"

@@ -10,6 +10,7 @@ from ferrule.core import secrets
 from ferrule.core.bridge import blocking
 from ferrule.core.codec import Json
 from ferrule.core.errors import InvalidCall
+from ferrule.core.operation import Effect
 from ferrule.core.plain import digest, fingerprint
 from ferrule.core.records import is_secret
 from ferrule.gate.call import Call, Proceed
@@ -42,6 +43,8 @@ async def replay(call: Call, proceed: Proceed) -> Any:
             if recorded and recording.answers(call):
                 return await _answer(call, recording)
             await recording.admit(call)
+            if call.operation.effect is not Effect.FLOW:
+                recording.restore_passed()
         return await proceed(call)
     finally:
         del run.active[call]
