@@ -105,7 +105,7 @@ class _Asker:
                 _say(f"{error}\n")
 
     def _decide(self, approval: Approval) -> None:
-        _discard_typeahead()
+        discard_typeahead()
         _say(f"\n{approval.tool} needs approval, by {printable(approval.rule)}\n")
         _say("".join(f"{line}\n" for line in argument_lines(approval)))
         who = {"tenant": approval.tenant}
@@ -142,7 +142,7 @@ def _line_is_ready() -> bool:
     return bool(select.select([sys.stdin], [], [], _POLL_S)[0])
 
 
-def _discard_typeahead() -> None:
+def discard_typeahead() -> None:
     """What was typed before the call was shown is no answer to it."""
     if sys.platform != "win32":
         import termios
