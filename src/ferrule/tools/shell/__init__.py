@@ -1,0 +1,1 @@
+"""One confined bash, and edits to the files in its folders."""

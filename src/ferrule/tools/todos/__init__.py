@@ -1,0 +1,1 @@
+"""A list of todos that survives a resume."""
