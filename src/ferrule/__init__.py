@@ -85,6 +85,10 @@ _PUBLIC = {
     "runtime.rehearsal.report": ("Replay",),
     "runtime.handle": ("RunHandle",),
     "runtime.runtime": ("Runtime",),
+    "tools.shell.results": ("FileWrite", "Match", "ShellChunk", "ShellResult"),
+    "tools.shell.tools": ("ShellTools",),
+    "tools.todos.todo": ("Todo", "TodoComment"),
+    "tools.todos.tools": ("TodoManager",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -81,5 +81,13 @@ from ferrule.runtime.rehearsal.replay import export as export
 from ferrule.runtime.rehearsal.replay import replay as replay
 from ferrule.runtime.rehearsal.report import Replay as Replay
 from ferrule.runtime.runtime import Runtime as Runtime
+from ferrule.tools.shell.results import FileWrite as FileWrite
+from ferrule.tools.shell.results import Match as Match
+from ferrule.tools.shell.results import ShellChunk as ShellChunk
+from ferrule.tools.shell.results import ShellResult as ShellResult
+from ferrule.tools.shell.tools import ShellTools as ShellTools
+from ferrule.tools.todos.todo import Todo as Todo
+from ferrule.tools.todos.todo import TodoComment as TodoComment
+from ferrule.tools.todos.tools import TodoManager as TodoManager
 
 __version__: str

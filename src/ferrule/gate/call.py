@@ -55,6 +55,8 @@ class Call:
     """Is given each item of a streaming operation as it comes."""
     note: Any = None
     """Data that the handler leaves for its owner's `__ferrule_recall__`, should the call be replayed."""
+    cut_off: Any = None
+    """Its result, left by a `once` handler that was cancelled and yet knows just what became of its work."""
     with_outcome: Callable[[Transaction], None] | None = None
     """Is committed together with the call's outcome."""
     task: asyncio.Task[Any] | None = None

@@ -144,6 +144,8 @@ async def _cut_short(call: Call, interruption: BaseException) -> None:
     if once and record.status == "running":
         if call.dispatched:
             await unknown.mark(call, interruption)
+            if call.cut_off is not None:
+                await unknown.record_late(call, record.attempt or "", call.cut_off, None)
         else:
             record.status = "skipped"
             if not run.unwritable:
@@ -152,7 +154,8 @@ async def _cut_short(call: Call, interruption: BaseException) -> None:
         return
     # The run's own code cancelled it, and will go on.
     if record.status == "unknown":
-        if not call.sheltered and still_pending(run.gate, [record.attempt or ""]):
+        known = call.cut_off is not None and call.parent is not None  # it starts again, and is told
+        if not call.sheltered and (known or still_pending(run.gate, [record.attempt or ""])):
             run.stop("waiting")  # what follows a timeout is often a retry
     elif once and call.dispatched:
         if call.parent and not call.sheltered:
