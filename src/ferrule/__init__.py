@@ -24,6 +24,7 @@ _PUBLIC = {
         "TextDelta",
     ),
     "agents.generation": ("print_prompt",),
+    "agents.interactive": ("InteractiveAgent", "RespondReason", "RespondResult"),
     "agents.strategies": ("CodeActConfig", "CodeActStrategy", "PredictConfig", "PredictStrategy", "strategy"),
     "catalog.doc": ("doc",),
     "catalog.marks": ("hidden", "nosnapshot", "spec"),
@@ -70,6 +71,8 @@ _PUBLIC = {
     ),
     "models.fake": ("FakeLLMClient",),
     "models.prices": ("Price",),
+    "runtime.chats.chat": ("Chat",),
+    "runtime.chats.turns": ("Turn",),
     "runtime.default": (
         "approvals",
         "approve",

@@ -91,3 +91,8 @@ from ferrule.tools.todos.todo import TodoComment as TodoComment
 from ferrule.tools.todos.tools import TodoManager as TodoManager
 
 __version__: str
+from ferrule.agents.interactive import InteractiveAgent as InteractiveAgent
+from ferrule.agents.interactive import RespondReason as RespondReason
+from ferrule.agents.interactive import RespondResult as RespondResult
+from ferrule.runtime.chats.chat import Chat as Chat
+from ferrule.runtime.chats.turns import Turn as Turn

@@ -106,9 +106,12 @@ async def revoke(id: Id) -> None:
 def _decided(runtime: Runtime, approval: Approval, verb: str) -> Iterator[Line]:
     from ferrule.journal import runs
     from ferrule.journal.views import summary
+    from ferrule.runtime.chats.turns import place_of
 
     yield f"{verb} {summary(approval.tool, approval.arguments)}"
     run = runs.named(runtime.journal.db, approval.tenant, approval.project, approval.run_id)
     if run and run.status == "waiting" and run.owner is None:
-        resume = command_line("resume", run.id, within=run.project)
-        yield f"If no process waits for run {run.id}: {resume if run.factory else 'run its script again'}"
+        turn = place_of(run)
+        words = ("chat", "--id", turn[0]) if turn else ("resume", run.id)
+        resume = command_line(*words, within=run.project) if turn or run.factory else "run its script again"
+        yield f"If no process waits for run {run.id}: {resume}"

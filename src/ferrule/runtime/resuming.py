@@ -10,6 +10,7 @@ from ferrule.core.errors import Conflict, Lost
 from ferrule.gate.entry import Target
 from ferrule.gate.options import RunOptions
 from ferrule.journal.records import FINISHED, RunRecord
+from ferrule.runtime.chats.turns import place_of
 from ferrule.runtime.factories import Reference
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ async def resume(runtime: Runtime, options: RunOptions) -> Any:
 
 def entry_of(runtime: Runtime, run: RunRecord) -> tuple[Target, dict[str, Any]]:
     """Imports the run's code, and then reads its arguments as that code's own types."""
+    if place := place_of(run):
+        raise Conflict(f"run {run.id} is a turn of a chat; `ferrule chat --id {place[0]}` carries it on")
     if run.factory is None:
         again = "make the same call again" if run.kind == "call" else f'run it with run_id="{run.id}"'
         raise Conflict(

@@ -1,0 +1,1 @@
+"""Conversations with an interactive agent. Each turn is a run, and the journal is their only store."""
