@@ -87,7 +87,7 @@ class Bash:
         if os.name != "posix" or not (bash := shutil.which("bash", path=os.defpath) or shutil.which("bash")):
             raise ConfigError("ShellTools needs bash; install it, or on Windows run ferrule in WSL")
         self.jailed, self.ended = jail is not None, Latch()
-        self._token = secrets.token_hex(16).encode()
+        self._token = f"r{secrets.token_hex(16)}".encode()  # after \0, printf would take a digit as octal
         self._lock = threading.Lock()
         self._command: Command | None = None
         self._between, self._unread = Output(), bytearray()

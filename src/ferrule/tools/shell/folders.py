@@ -85,8 +85,8 @@ class Folders:
     @property
     def advice(self) -> str:
         return (
-            f"This shell is confined: it writes only in {self._listed(True)} and $TMPDIR, and reads little else. "
-            "If that is the cause, its author can widen it with ShellTools(read=[…], write=[…])."
+            f"This shell is confined: it writes only in {self._listed(True)} and $TMPDIR, and reads little "
+            "else. If that is the cause, its author can widen it with ShellTools(read=[…], write=[…])."
         )
 
     def _listed(self, writing: bool) -> str:

@@ -92,7 +92,7 @@ class FileWrite(Portable):
 
 @dataclass(frozen=True)
 class ShellChunk(Portable):
-    """Some `text` of kind `stdout` or `stderr`. The last has kind `done`, the status, and any note as text."""
+    """Some `text` of kind `stdout` or `stderr`. The last is `done`, with the status and any note."""
 
     kind: str
     text: str = ""

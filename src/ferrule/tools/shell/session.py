@@ -23,7 +23,7 @@ from ferrule.tools.shell.state import State, changes, declarations
 START_TIMEOUT_S = 120
 
 _LOST = (
-    "The folder and exported variables are kept; other variables, functions, aliases, options set with `set`, "
+    "The folder and exported variables are kept; other variables, functions, aliases, shell options, "
     "background jobs and the files in $TMPDIR are gone."
 )
 _REFUSALS = ("Permission denied", "Operation not permitted", "EACCES")

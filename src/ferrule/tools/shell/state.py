@@ -35,7 +35,7 @@ class State:
     folder: str | None = None
     """None until a shell has started. Relative to the root where it can be, which may move."""
     exports: dict[str, str] = field(default_factory=dict)
-    """Commands by variable. They are only ever run inside the shell, never put in its launcher's environment."""
+    """Commands by variable. They run inside the shell, and never reach its launcher's environment."""
 
     def script(self, root: Path) -> str:
         """Fails if the folder is gone."""
