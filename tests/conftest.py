@@ -1,17 +1,29 @@
 import os
+import shutil
 
 import pytest
 
 import ferrule
+from ferrule.store.database import Database
+
+
+@pytest.fixture(scope="session")
+def _empty_journal(tmp_path_factory):
+    """Migrating takes longer than most tests do."""
+    path = tmp_path_factory.mktemp("migrated") / "ferrule.db"
+    Database(path).close()
+    return path
 
 
 @pytest.fixture(autouse=True)
-def _isolated(tmp_path_factory, monkeypatch):
+def _isolated(tmp_path_factory, monkeypatch, _empty_journal):
     """No test sees the user's home, project, model or keys."""
     for name in list(os.environ):
         if name.startswith(("FERRULE_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("FERRULE_HOME", str(tmp_path_factory.mktemp("home")))
+    home = tmp_path_factory.mktemp("home")
+    shutil.copy(_empty_journal, home)
+    monkeypatch.setenv("FERRULE_HOME", str(home))
 
 
 @pytest.fixture

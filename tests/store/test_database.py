@@ -37,7 +37,8 @@ async def test_writes_that_queue_up_share_a_commit_and_one_failure_spoils_no_oth
     assert len(db.read("SELECT * FROM numbers")) == 109
 
 
-def test_processes_that_start_together_migrate_once():
+def test_processes_that_start_together_migrate_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("FERRULE_HOME", str(tmp_path / "new"))
     code = "import ferrule; ferrule.Runtime().close()"
     started = [subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) for _ in range(3)]
     assert [process.communicate()[1] for process in started] == [b""] * 3
