@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Self
 
 from ferrule.agents.cascade import TAKES_LLM, client_for, model_for_call
 from ferrule.agents.decorators import redecorated
 from ferrule.agents.records import duplicate
+from ferrule.agents.settings import ExecutionConfig, RenderConfig, Settings, TruncationConfig
+from ferrule.agents.window.blocks import BLOCKS, ContextBlocks, as_data
 from ferrule.catalog.generation import is_generation
 from ferrule.core.errors import ConfigError
 from ferrule.gate.governed import RAW, Governed, governed
@@ -20,7 +23,14 @@ from ferrule.gate.governed import RAW, Governed, governed
 if TYPE_CHECKING:
     from ferrule.agents.history import History
     from ferrule.agents.hooks import Hooks
+    from ferrule.agents.window.query import EventQuery
     from ferrule.models.contract import LLMClient
+
+_NO_STORAGE = (
+    "storage= is ignored: the journal records every run. Name one with "
+    "`await ferrule.run(agent.method, ..., run_id=...)`, and the same id resumes it and restores the "
+    "agent's fields. FERRULE_HOME or Runtime(home=) says where it is kept"
+)
 
 
 class Agent(Governed):
@@ -31,22 +41,73 @@ class Agent(Governed):
     _ferrule_keeps_history = False
     """Whether a run's first call records its events too, so that a later run can recall them."""
     _ferrule_defaults: dict[str, Any] = {}
+    _ferrule_blocks: dict[str, Any] = {}
+    _ferrule_settings = Settings()
+    _ferrule_summarizers: tuple[Any, ...] = ()
 
-    def __init_subclass__(cls, llm: LLMClient | str | None = None, **kwargs: Any) -> None:
+    def __init_subclass__(
+        cls,
+        llm: LLMClient | str | None = None,
+        *,
+        truncation: TruncationConfig | None = None,
+        execution: ExecutionConfig | None = None,
+        render_config: RenderConfig | None = None,
+        context: Mapping[str, Any] | None = None,
+        event_query: EventQuery | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init_subclass__(**kwargs)
         if llm is not None:
             cls._ferrule_llm = llm
+        cls._ferrule_settings = cls._ferrule_settings.under(
+            truncation=truncation, execution=execution, render_config=render_config, event_query=event_query
+        )
+        if context is not None:
+            cls._ferrule_blocks = cls._ferrule_blocks | as_data(context)
         cls._ferrule_defaults = _mutable_defaults(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         agent = super().__new__(cls)
         # `notes: list[str] = []` declares a field, and runs must not share one list.
         vars(agent).update({name: duplicate(value) for name, value in cls._ferrule_defaults.items()})
+        if cls._ferrule_blocks:
+            vars(agent)[BLOCKS] = duplicate(cls._ferrule_blocks)
         return agent
 
-    def __init__(self, llm: LLMClient | str | None = None) -> None:
+    def __init__(
+        self,
+        llm: LLMClient | str | None = None,
+        *,
+        truncation: TruncationConfig | None = None,
+        execution: ExecutionConfig | None = None,
+        render_config: RenderConfig | None = None,
+        context: Mapping[str, Any] | None = None,
+        event_query: EventQuery | None = None,
+        storage: object = None,
+    ) -> None:
         if llm is not None:
             self.llm = llm
+        settings = self._ferrule_settings.under(
+            truncation=truncation, execution=execution, render_config=render_config, event_query=event_query
+        )
+        if settings is not self._ferrule_settings:
+            vars(self)["_ferrule_settings"] = settings
+        if context is not None:
+            ContextBlocks(self).update(context)
+        if storage is not None:
+            warnings.warn(_NO_STORAGE, stacklevel=2)
+
+    @property
+    def context(self) -> ContextBlocks:
+        """Notes that go with every request to the model."""
+        return ContextBlocks(self)
+
+    @context.setter
+    def context(self, value: object) -> None:
+        raise ConfigError(
+            f"{type(self).__name__}.context holds the context blocks: set one with "
+            'self.context["name"] = value, or give your own field another name'
+        )
 
     @property
     def llm(self) -> Any:
@@ -82,6 +143,8 @@ class Agent(Governed):
         own, slots = state if isinstance(state, tuple) else (state, None)
         if own and "_ferrule_history" in own:
             own = own | {"_ferrule_history": copy.copy(self.events)}
+        if own and BLOCKS in own:
+            own = own | {BLOCKS: duplicate(own[BLOCKS])}
         return (own, slots) if slots else own
 
     def __ferrule_recall__(self, note: Any) -> None:

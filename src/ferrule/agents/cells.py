@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from ferrule import sandbox
+from ferrule.agents.hooks import middleware_of
 from ferrule.agents.host import AgentHost
 from ferrule.agents.names import Names
 from ferrule.agents.strategies import CodeActConfig
-from ferrule.core.codec import Json, dumps
+from ferrule.core.codec import Json
 from ferrule.core.errors import ConfigError, FerruleError, Unavailable
 from ferrule.core.media import Media
 from ferrule.core.operation import VERBATIM, Effect, Operation
@@ -19,6 +21,7 @@ from ferrule.core.plain import digest
 from ferrule.core.secrets import scrub
 from ferrule.gate.ambient import current_call
 from ferrule.gate.call import Call
+from ferrule.gate.stages.middleware import through
 
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
@@ -30,7 +33,7 @@ class CellStopped(FerruleError):
     """A limit or a crash ended the sandbox. The message is what the model is told."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Output:
     text: str
     failed: bool = False
@@ -38,6 +41,8 @@ class Output:
     value: str | None = None
     """What it returned, as the text of the sandbox's typed JSON."""
     media: Sequence[Media] = ()
+    attached: Sequence[Media] = ()
+    """The media in `value`, taken out so that the journal stores it by its hash."""
 
 
 class Cells:
@@ -61,7 +66,7 @@ class Cells:
         return output
 
     def value_of(self, output: Output) -> Any:
-        return self._host.crossing.read(output.value)
+        return self._host.crossing.read(output.value, output.attached)
 
     async def close(self) -> None:
         if open_one := self._sandbox:
@@ -69,6 +74,22 @@ class Cells:
             await open_one.close()
 
     async def _run(self, code: str) -> Output:
+        agent = self._generation.agent
+        if not (chain := middleware_of(agent, "execute_python")):
+            return await self._in_sandbox(code)
+        from ferrule.agents.interception import ExecutePythonContext
+
+        async def last(context: ExecutePythonContext) -> ExecutePythonContext:
+            context.result = await self._in_sandbox(context.code)
+            return context
+
+        params = MappingProxyType({"method_name": self._generation.method_name})
+        result = await through(
+            chain, ExecutePythonContext(agent, code, params), last, "execute_python", "result"
+        )
+        return result if isinstance(result, Output) else Output(str(result))
+
+    async def _in_sandbox(self, code: str) -> Output:
         call = current_call()
         call.computing = lambda: self._sandbox is None or self._sandbox.computing
         box = self._sandbox or await self._open(call)
@@ -83,8 +104,8 @@ class Cells:
         text = scrub("\n".join(part.rstrip("\n") for part in parts if part))
         if cell.stopped:
             raise CellStopped(text)
-        value = dumps(cell.value) if cell.returned else None
-        return Output(text, cell.error is not None, cell.returned, value, tuple(self._host.shown))
+        value, attached = self._host.crossing.write(cell.value) if cell.returned else (None, ())
+        return Output(text, cell.error is not None, cell.returned, value, tuple(self._host.shown), attached)
 
     async def _open(self, call: Call) -> sandbox.Sandbox:
         config, generation, run = self._config, self._generation, call.run
@@ -99,6 +120,8 @@ class Cells:
             seed=int(digest(f"{run.record.nonce} {generation.call.record.id} {self._opened}")[:15], 16),
             timeout_s=config.cell_timeout or DEFAULT_TIMEOUT_S,
             memory_mb=config.memory_mb,
+            max_stdout=generation.agent._ferrule_settings.truncation.max_stdout_chars,
+            max_stderr=generation.agent._ferrule_settings.truncation.max_stderr_chars,
         )
         try:
             self._sandbox = await sandbox.open_sandbox(spec, self._host)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ferrule.agents.events import Error, Event, LLMOutput, Task, TextDelta
-from ferrule.agents.hooks import emit, is_heard
+from ferrule.agents.events import AfterTurn, BeforeTurn, Error, Event, LLMOutput, Reasoning, Summary, Task
+from ferrule.agents.hooks import emit
 from ferrule.agents.preview import media_in
 from ferrule.agents.turn import take_turn
+from ferrule.agents.window.requests import PromptTooLarge, Requests
 from ferrule.core.secrets import scrub
-from ferrule.models.contract import ChatMessage, LLMResponse, ModelRefused, ModelRequest, ToolSpec
+from ferrule.models.contract import ContextOverflow, LLMResponse, ModelRefused, ToolSpec
 
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
@@ -18,43 +19,64 @@ if TYPE_CHECKING:
 
 class Conversation:
     def __init__(self, generation: Generation, tools: Sequence[ToolSpec] = ()) -> None:
-        self._generation, self._tools = generation, tools
+        self._generation = generation
         self.turns = 0
         system, task = generation.strategy.opening(generation)
-        earlier = () if generation.nested else generation.agent.events.earlier()
-        self.messages = [ChatMessage("system", scrub(system)), *map(self._message, earlier)]
+        self.requests = Requests(generation, scrub(system), tools)
         self.add(Task(scrub(task), media_in(generation.variables)))
 
     def add(self, event: Event) -> None:
         self._generation.add(event)
-        self.messages.append(self._message(event))
 
     async def ask(self, **settings: Any) -> LLMResponse:
         """The next reply. If it was cut off, its tool calls are dropped: half of some code may still run."""
+        generation = self._generation
+        self._end_turn(final=False)
         self.turns += 1
-        agent, call_id = self._generation.agent, self._generation.call_id
-        if is_heard(agent, TextDelta):
-            settings["on_text"] = lambda text: emit(agent, TextDelta(text, call_id=call_id))
-        request = ModelRequest(messages=self.messages, tools=self._tools, **settings)
-        reply = await take_turn(self._generation, request, self.turns)
+        emit(generation.agent, BeforeTurn(generation.method_name, self.turns, call_id=generation.call_id))
+        reply = await self._reply(settings)
         if reply.finish_reason == "refusal":
             said = f": {reply.content}" if reply.content else ""
-            raise ModelRefused(f"{self._generation.name}: the model declined to answer{said}")
+            raise ModelRefused(f"{generation.name}: the model declined to answer{said}")
+        if reply.reasoning:
+            self.add(Reasoning(reply.reasoning))
         if reply.finish_reason == "length":
             self.add(LLMOutput(reply.content or "(cut off)"))
         else:
             self.add(LLMOutput(reply.content, tuple(reply.tool_calls), reply.assistant_message))
         return reply
 
-    def close(self) -> None:
-        """Later calls see these events, and providers refuse a tool call that has no result."""
-        own = self._generation.events
-        last = max((n for n, event in enumerate(own) if isinstance(event, LLMOutput)), default=None)
-        if last is not None:
-            answered = {getattr(event, "tool_call_id", "") for event in own[last:]}
-            for call in getattr(own[last], "tool_calls", ()):
-                if call.id not in answered:
-                    self.add(Error("Not run: the task had ended.", call.id))
+    def answer_the_rest(self) -> None:
+        """Later requests hold these events, and providers refuse a tool call that has no result."""
+        for id in list(self._generation.episode.transcript.unanswered):
+            self.add(Error("Not run: the task had ended.", id))
 
-    def _message(self, event: Event) -> ChatMessage:
-        return event.message if self._tools else event.as_text()
+    def close(self) -> None:
+        self.answer_the_rest()
+        self._end_turn(final=True)
+
+    async def _reply(self, settings: dict[str, Any]) -> LLMResponse:
+        requests = self.requests
+        requests.begin(self.turns)
+        while True:
+            try:
+                outcome = await take_turn(
+                    self._generation, self.turns, lambda turn: requests.make(turn, settings)
+                )
+            except PromptTooLarge:
+                raise
+            except ContextOverflow:
+                requests.overflowed()
+                continue
+            if not isinstance(outcome, Summary):
+                return outcome
+            self.add(outcome)
+            requests.summarised()
+
+    def _end_turn(self, *, final: bool) -> None:
+        generation = self._generation
+        if self.turns:
+            emit(
+                generation.agent,
+                AfterTurn(generation.method_name, self.turns, final, call_id=generation.call_id),
+            )

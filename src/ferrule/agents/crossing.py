@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
@@ -13,8 +15,9 @@ from ferrule.catalog.checks import check_for
 from ferrule.catalog.members import methods_of, unwrap
 from ferrule.catalog.reach import is_data_type, is_typed_dict, reachable
 from ferrule.catalog.validator import Vouched
-from ferrule.core.codec import TAG, CodecError, Json
+from ferrule.core.codec import TAG, CodecError, Json, dumps
 from ferrule.core.errors import InvalidCall
+from ferrule.core.media import Media
 from ferrule.core.operation import Operation
 from ferrule.core.records import RecordCodec, fields_of, key_of
 from ferrule.gate.gate import Gate
@@ -48,8 +51,30 @@ class Crossing(RecordCodec):
             raise InvalidCall("that object is not known to the host")
         return self._objects[ref]
 
-    def read(self, text: str | None) -> Any:
-        return self.receive(json.loads(text or "null"))
+    def write(self, data: Json) -> tuple[str, tuple[Media, ...]]:
+        """What the code sent, as text to record, and the media that has been taken out of it."""
+        text, found = dumps(data), list[Media]()
+
+        def detach(node: dict[str, Json]) -> Json:
+            if node.get(TAG) == "value":
+                with suppress(InvalidCall):
+                    if isinstance(media := self.receive(node), Media):
+                        found.append(media)
+                        return {TAG: "attached", "ref": str(len(found) - 1)}
+            return node
+
+        if Media.__module__ in text:
+            text = dumps(json.loads(text, object_hook=detach))
+        return text, tuple(found)
+
+    def read(self, text: str | None, attached: Sequence[Media] = ()) -> Any:
+        by_ref = {str(number): media for number, media in enumerate(attached)}
+
+        def attach(node: dict[str, Json]) -> Json:
+            media = by_ref.get(str(node.get("ref"))) if node.get(TAG) == "attached" else None
+            return node if media is None else self.encode(media)
+
+        return self.receive(json.loads(text or "null", object_hook=attach if attached else None))
 
     def receive(self, data: Json) -> Any:
         try:

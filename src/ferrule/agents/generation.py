@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule.agents import cascade
 from ferrule.agents.events import Event
+from ferrule.agents.history import Episode
 from ferrule.agents.hooks import emit
 from ferrule.agents.prelude import run_prelude
 from ferrule.agents.serial import one_at_a_time
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from ferrule.agents.agent import Agent
     from ferrule.models.contract import LLMClient
 
-MAX_NESTING = 10
-
 _ENCLOSING: ContextVar[tuple[Generation, ...]] = ContextVar("ferrule.generations", default=())
 _DEFAULT = CodeActStrategy()
 
@@ -41,7 +40,7 @@ class Generation:
     nested: bool = False
     """Whether it is inside another generation call on the same agent."""
     chosen_llm: Any = None
-    events: list[Event] = field(default_factory=list)
+    episode: Episode = field(init=False)
     call: Call = field(init=False)
     call_id: str = ""
 
@@ -70,11 +69,11 @@ class Generation:
         return getattr(self.method, STRATEGY, None) or _DEFAULT
 
     def add(self, event: Event) -> None:
-        event.call_id = self.call_id
-        self.events.append(event)
         if self.call_id:
-            self.agent.events.add(event)
+            self.agent.events.record(event, self.episode)
             emit(self.agent, event)
+        else:
+            self.episode.transcript.add(event)
 
     def client(self) -> LLMClient:
         return self._client
@@ -93,8 +92,8 @@ class Generation:
 async def generate(agent: Agent, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     call, enclosing = current_call(), _ENCLOSING.get()
     enclosing = tuple(outer for outer in enclosing if not outer.call.run.ended.is_set)
-    if len(enclosing) >= MAX_NESTING:
-        raise GenerationError(f"{call.name}: generation methods are nested more than {MAX_NESTING} deep")
+    if len(enclosing) >= (deepest := agent._ferrule_settings.execution.max_nesting_depth):
+        raise GenerationError(f"{call.name}: generation methods are nested more than {deepest} deep")
     outer = next((each for each in reversed(enclosing) if each.agent is agent), None)
     generation = Generation(agent, method, {}, nested=outer is not None, chosen_llm=cascade.CHOSEN.get())
     generation.call, generation.call_id = call, f"{call.run.record.nonce[:8]}-{call.record.id}"
@@ -117,6 +116,12 @@ async def _turn(
     history = generation.agent.events
     async with one_at_a_time(outer or history, generation, enclosing) as in_turn:
         generation.nested |= not in_turn
+        generation.episode = history.begin(
+            generation.call,
+            generation.call_id,
+            nested=generation.nested,
+            query=generation.agent._ferrule_settings.event_query,
+        )
         inherited = None
         with suppress(ConfigError):
             inherited = generation.client()
@@ -128,7 +133,7 @@ async def _turn(
             _keep(generation)
             raise
         except BaseException:
-            history.forget(generation.call_id)
+            history.forget(generation.episode)
             raise
         else:
             _keep(generation)
@@ -139,15 +144,16 @@ async def _turn(
 
 
 def _keep(generation: Generation) -> None:
-    if not generation.nested and generation.events:
-        generation.agent.events.share(generation.call_id)
-        if generation.call.parent or generation.agent._ferrule_keeps_history:
-            generation.call.note = [*(generation.call.note or ()), *generation.events]
+    agent, call, events = generation.agent, generation.call, generation.episode.events
+    agent.events.end(generation.episode)
+    if events and not generation.nested and (call.parent or agent._ferrule_keeps_history):
+        call.note = [*(call.note or ()), *events]
 
 
 async def print_prompt(method: Any, /, *args: Any, **kwargs: Any) -> None:
     """Print the first request that a generation method would send. No model is called."""
     from ferrule.agents.conversation import Conversation
+    from ferrule.agents.window.rendering import evaluate
 
     if not (inspect.ismethod(method) and hasattr(method, "__ferrule_original__")):
         raise ConfigError("print_prompt takes a generation method of an agent, such as agent.handle")
@@ -157,4 +163,7 @@ async def print_prompt(method: Any, /, *args: Any, **kwargs: Any) -> None:
         kwargs.pop("llm", None)
     arguments = signature.validate(name, signature.bind(name, args, kwargs))
     generation.variables = (await run_prelude(generation.original, generation.agent, arguments)).variables
-    print("\n\n".join(f"── {each.role} ──\n{each.content}" for each in Conversation(generation).messages))
+    agent = generation.agent
+    generation.episode = Episode(agent.events.view(agent._ferrule_settings.event_query))
+    messages = Conversation(generation).requests.messages(await evaluate(agent))
+    print("\n\n".join(f"── {each.role} ──\n{each.content}" for each in messages))

@@ -78,3 +78,8 @@ def emit(agent: Agent, event: Event) -> None:
 
 def is_heard(agent: Agent, type: type[Event]) -> bool:
     return bool(vars(agent).get(_LISTENERS, {}).get(type.__name__))
+
+
+def middleware_of(agent: Agent, kind: str) -> tuple[Any, ...]:
+    chain: tuple[Any, ...] = vars(agent).get(_MIDDLEWARE, {}).get(kind, ())
+    return chain

@@ -28,7 +28,7 @@ async def predict(generation: Generation, config: PredictConfig) -> Any:
             try:
                 return _result_in(generation, reply)
             except ValueError as problem:
-                conversation.close()
+                conversation.answer_the_rest()
                 conversation.add(Error(f"Not accepted: {problem}. Reply again with only the result."))
                 retries.spend(str(problem))
     finally:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
@@ -32,6 +32,23 @@ def preview(value: Any, limit: int) -> tuple[str, bool]:
             unit = " characters" if isinstance(value, str) else " items" if extent else ""
             return f"{''.join(pieces)[:limit]}… (a {type(value).__name__}{extent}{unit}, cut short)", False
     return "".join(pieces), True
+
+
+def clip(text: str, limit: int) -> str:
+    """Both ends of a long text."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}[… {len(text) - 2 * half:,} characters left out …]{text[len(text) - half :]}"
+
+
+def shares(sizes: Sequence[int], room: int) -> int:
+    """The size to cut the longest to, so that all of them fit the room."""
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - done)):
+            return share
+        room -= size
+    return max(sizes, default=0)
 
 
 def has_hidden_parts(value: Any, depth: int = 0) -> bool:

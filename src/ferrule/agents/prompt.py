@@ -21,8 +21,6 @@ from ferrule.core.errors import InvalidCall
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
 
-PREVIEW_CHARS = 4000
-
 CODE_SYSTEM = """\
 {role}
 
@@ -49,12 +47,13 @@ TASK = """\
 
 
 def for_code(generation: Generation, config: CodeActConfig) -> tuple[str, str]:
+    limits = generation.agent._ferrule_settings.truncation
     grants = [f"read {', '.join(map(str, config.read))}"] if config.read else []
     grants += [f"write {', '.join(map(str, config.write))}"] if config.write else []
     system = CODE_SYSTEM.format(
         role=_role(generation),
         files=f"may only {' and '.join(grants)}" if grants else "no files",
-        tools=overview(generation.agent, docstring=False),
+        tools=overview(generation.agent, limits.max_tools_chars, docstring=False),
     )
     returns = stubs.returns_text(generation.signature).removeprefix(" -> ").strip() or "Any"
     mentioned = [
@@ -69,7 +68,10 @@ def for_code(generation: Generation, config: CodeActConfig) -> tuple[str, str]:
     result = f"return_result(value), where value is {returns}."
     if undescribed:
         result += f"\n{describe(*undescribed, inline_depth=0)}"
-    lines = [f"{name} = {preview(value, PREVIEW_CHARS)[0]}" for name, value in _variables(generation).items()]
+    lines = [
+        f"{name} = {preview(value, limits.max_preview_chars)[0]}"
+        for name, value in _variables(generation).items()
+    ]
     return system, _task(generation, "Variables, defined in your code", lines, result)
 
 

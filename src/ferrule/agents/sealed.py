@@ -29,7 +29,7 @@ _MODULES = (
         "weakref.",
         "operator.",
         "ferrule.core.operation.",
-        "ferrule.agents.history.",
+        "ferrule.agents.window.summaries.",
         "ferrule.agents.hooks.",
     ),
     *(f"ferrule.{package}." for package in ("gate", "journal", "store", "runtime", "catalog")),

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from ferrule.agents.preview import has_hidden_parts, preview
+from ferrule.agents.preview import clip, has_hidden_parts, preview
 from ferrule.core.errors import ConfigError
 from ferrule.core.secrets import scrub
 
@@ -99,11 +99,4 @@ def _fill(slot: _Slot, scope: dict[str, Any]) -> str:
         hint = "; write {{ and }} for plain braces" if isinstance(error, NameError) else ""
         reason = scrub(f"{type(error).__name__}: {error}")[:300]
         raise ConfigError(f"cannot expand {{{slot.written}}} in the docstring: {reason}{hint}") from error
-    return _bounded(scrub(text))
-
-
-def _bounded(text: str) -> str:
-    if len(text) <= MAX_VALUE_CHARS:
-        return text
-    half = MAX_VALUE_CHARS // 2
-    return f"{text[:half]}[… {len(text) - 2 * half:,} characters left out …]{text[-half:]}"
+    return clip(scrub(text), MAX_VALUE_CHARS)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ferrule.core.bridge import Latch, holds_loop
 from ferrule.core.codec import Json
 from ferrule.core.operation import Effect, Operation
 from ferrule.core.principal import Principal
+from ferrule.gate.paths import attributes_of
 
 if TYPE_CHECKING:
     from ferrule.gate.rules import Verdict
@@ -38,6 +39,8 @@ class Call:
     """Whether the journal has a row for it."""
     resumed = False
     """Whether it had started before the run was resumed."""
+    started_with: str | None = None
+    """If so, the final arguments that it had then, as they are stored."""
     replayed = False
     """Whether its outcome comes from the journal."""
     dispatched = False
@@ -92,6 +95,13 @@ class Call:
     def idempotency_key(self) -> str:
         """The same on every attempt at this call, in any process, and on no other call."""
         return f"{self.run.record.tenant}-{self.run.record.nonce}-{self.record.id}"
+
+    @property
+    def middleware(self) -> Sequence[Any]:
+        """What its owner has registered with `event_manager.intercept("agent_call", ...)`."""
+        owner = self.operation.owner
+        table = None if owner is None else attributes_of(owner).get("_ferrule_middleware")
+        return table.get("agent_call", ()) if table and self.operation.kind in ("tool", "generation") else ()
 
     def ancestors(self) -> list[Call]:
         """Nearest first."""

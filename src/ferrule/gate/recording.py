@@ -52,6 +52,7 @@ class Recording:
         """Those that the cursor has passed. Their changes to fields wait until the last caller has acted."""
         self._turns: dict[int, Latch] = {}
         self._held: dict[Call, Latch] = {}
+        self._let_through: set[Call] = set()
         self._hurried = False
         self._moved_at = 0.0
         self._lock = threading.RLock()
@@ -131,8 +132,20 @@ class Recording:
         record = call.record
         if record.status == "cancelled":
             await self._await_cancellation(call)
-        if call.operation.effect is Effect.FLOW or (self._children.get(record.id) and _repeatable(call)):
+        if call.operation.effect is Effect.FLOW:
             return  # its own calls are still to be played
+        if self._children.get(record.id) and (_repeatable(call) or call.middleware):
+            self._let_through.add(call)
+        else:
+            await self._hold(call)
+
+    async def hold(self, call: Call) -> None:
+        """It was admitted to make its recorded calls again, and is now about to act itself."""
+        if call in self._let_through:
+            self._let_through.discard(call)
+            await self._hold(call)
+
+    async def _hold(self, call: Call) -> None:
         if _is_effect(call) and not call.resumed and any(above.replayed for above in call.ancestors()):
             await self.diverge(call, self._next_that_matters())
         if self.caught_up.is_set:

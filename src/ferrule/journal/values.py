@@ -11,8 +11,9 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from ferrule.core import records, secrets
-from ferrule.core.codec import TAG, CodecError, Json, dumps
+from ferrule.core.codec import TAG, CodecError, Json, Portable, dumps
 from ferrule.core.errors import FerruleError, Lost, ToolFailed, fault_of
+from ferrule.core.media import Media
 from ferrule.core.response import describe, message_of
 from ferrule.store.vault import Vault
 
@@ -122,6 +123,12 @@ class Values(records.RecordCodec):
         if isinstance(value, bytes | bytearray) and len(value) > MAX_INLINE_BYTES:
             return self._blob(bytes(value))
         return super().encode_scalar(value, kind)
+
+    def encode_portable(self, value: Portable, depth: int) -> Json:
+        data = super().encode_portable(value, depth)
+        if isinstance(value, Media) and value.data and len(value.data) <= MAX_INLINE_BYTES:
+            data["fields"]["data"] = self._blob(value.data)  # media is stored once, however small
+        return data
 
     def encode_record(self, value: Any, depth: int) -> Json:
         data = super().encode_record(value, depth)

@@ -56,7 +56,7 @@ class FakeLLMClient(LLMClient):
     @property
     def last_messages(self) -> list[dict[str, Any]]:
         """The last request's messages, as chat-completions dicts."""
-        return [_as_dict(message) for message in self.last_request.messages] if self.last_request else []
+        return [as_dict(message) for message in self.last_request.messages] if self.last_request else []
 
     async def complete(self, request: ModelRequest) -> LLMResponse:
         with self._lock:
@@ -101,7 +101,7 @@ def _calling(name: str, arguments: Mapping[str, Any]) -> LLMResponse:
     )
 
 
-def _as_dict(message: ChatMessage) -> dict[str, Any]:
+def as_dict(message: ChatMessage) -> dict[str, Any]:
     written: dict[str, Any] = {"role": message.role, "content": message.content}
     if message.tool_calls:
         written["tool_calls"] = [

@@ -8,6 +8,7 @@ from ferrule.gate.call import Proceed
 from ferrule.gate.stages.approval import approval
 from ferrule.gate.stages.execute import execute
 from ferrule.gate.stages.intent import intent
+from ferrule.gate.stages.middleware import middleware
 from ferrule.gate.stages.outcome import outcome
 from ferrule.gate.stages.policy import policy
 from ferrule.gate.stages.replay import replay
@@ -19,6 +20,7 @@ STAGES = (
     trace,
     outcome,  # whatever comes back from here on is committed before the caller sees it
     validate,
+    middleware,  # what it changes is validated again
     policy,
     approval,
     intent,  # is on disk before an effect starts

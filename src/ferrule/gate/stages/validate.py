@@ -13,6 +13,8 @@ from ferrule.gate.call import Call, Proceed
 def validate(call: Call, proceed: Proceed) -> Awaitable[Any]:
     if call.encoded is None:
         finalise(call)
+    if call.resumed:
+        call.started_with = call.record.arguments
     call.record.arguments = stored(call, call.encoded)
     return proceed(call)
 
