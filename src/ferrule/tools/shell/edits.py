@@ -61,7 +61,8 @@ def _is_stale(match: Match, document: Document) -> bool:
     if match.above in (None, now.above) or match.total == total:
         return False
     # Lines have come or gone, so a twin of these may have slid into their place.
-    return f"\n{document.text}".count(f"\n{match.text}") > 1
+    text, wanted = f"\n{document.text}", f"\n{match.text}"
+    return text.find(wanted) != text.rfind(wanted)
 
 
 def _replace_text(document: Document, old: str, new: str) -> Document:

@@ -124,7 +124,7 @@ class Todo(Portable):
 
     def _latest(self) -> dict[str, Any]:
         owner = self._holder()
-        return self._row if owner is None else owner._rows.get(self._row["id"], self._row)  # type: ignore[no-any-return]
+        return self._row if owner is None else owner._rows.get(self._row["id"], self._row)
 
     def _list(self, instead: str) -> Any:
         if (owner := self._holder()) is None:

@@ -1,0 +1,11 @@
+"""Averages. This is the repository that the example mends, so it has a bug on purpose."""
+
+
+def mean(values):
+    return sum(values) / len(values)
+
+
+def median(values):
+    ordered = sorted(values)
+    middle = len(ordered) // 2
+    return ordered[middle]
