@@ -14,7 +14,7 @@ def test_a_sound_machine_passes_and_no_key_is_shown(cli):
     cli.env = {"FERRULE_MODEL": "anthropic/some", "ANTHROPIC_API_KEY": "sk-not-for-show"}
     report = cli("doctor").out
     names = [line.split()[1] for line in report.splitlines() if line[0] != " "]
-    assert names == ["python", "home", "journal", "jail", "sandbox", "model", "project", "tools"]
+    assert names == ["python", "home", "journal", "jail", "sandbox", "shell", "model", "project", "tools"]
     assert "sk-not-for-show" not in report
 
 

@@ -19,6 +19,8 @@ from ferrule.models.endpoint import find_endpoint
 from ferrule.runtime.project import SETTINGS, Project, find_project
 from ferrule.runtime.runtime import Runtime
 from ferrule.store.home import find_home, prepare_home
+from ferrule.tools.shell.bash import find_bash
+from ferrule.tools.shell.folders import OWN_CODE
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,7 @@ async def examine(folder: str | None = None) -> list[Finding]:
             *findings,
             Finding("project", "failed", describe(error), "correct it, or choose another with -C"),
         ]
-    findings += [_model(project), _project(project)]
+    findings += [_shell(project), _model(project), _project(project)]
     return [*findings, _served(project)] if stored and project.serve else findings
 
 
@@ -106,6 +108,16 @@ async def _sandbox(home: Path) -> Finding:
         return Finding("sandbox", "failed", "its code could list this machine's files", fix)
     took = time.monotonic() - started
     return Finding("sandbox", "ok", f"it ran code and was refused the machine's files, in {took:.1f} s")
+
+
+def _shell(project: Project) -> Finding:
+    if not (bash := find_bash()):
+        return Finding("shell", "warning", "ShellTools has no bash", "install it, or on Windows use WSL")
+    if not sandbox.jail_status().available:
+        fix = "mend the jail, or accept that with ShellTools(confine=False)"
+        return Finding("shell", "warning", "with no jail, its commands have all your rights", fix)
+    detail = f"{bash}, confined to its folder. If that holds {project.root}, {OWN_CODE}"
+    return Finding("shell", "ok", detail)
 
 
 def _model(project: Project) -> Finding:

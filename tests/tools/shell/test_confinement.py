@@ -5,6 +5,8 @@ import pytest
 
 import ferrule
 from ferrule import ShellTools
+from ferrule.sandbox import JailStatus
+from ferrule.tools.shell import folders
 from ferrule.tools.shell.files import entry_at
 
 
@@ -85,3 +87,14 @@ async def test_a_folder_that_holds_the_project_is_warned_of_once(runtime, work, 
     for _ in range(2):
         await ShellTools(tmp_path).write_file("a", "")
     assert caplog.text.count("holds the project's own code") == 1
+
+
+async def test_with_no_jail_it_warns_once_and_the_file_methods_stay_confined(
+    runtime, work, monkeypatch, caplog
+):
+    monkeypatch.setattr(folders, "jail_status", lambda: JailStatus(False, "this test took it away"))
+    async with ShellTools(work) as shell:
+        assert [await shell.run("echo hi; exit") for _ in range(2)] == ["hi", "hi"]
+        with pytest.raises(PermissionError):
+            await shell.write_file("../a", "")
+    assert caplog.text.count("all your rights") == 1

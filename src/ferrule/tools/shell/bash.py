@@ -84,7 +84,7 @@ class Bash:
     """Its private temporary folder."""
 
     def __init__(self, folder: Path, environment: dict[str, str], jail: Jail | None) -> None:
-        if os.name != "posix" or not (bash := shutil.which("bash", path=os.defpath) or shutil.which("bash")):
+        if not (bash := find_bash()):
             raise ConfigError("ShellTools needs bash; install it, or on Windows run ferrule in WSL")
         self.jailed, self.ended = jail is not None, Latch()
         self._token = f"r{secrets.token_hex(16)}".encode()  # after \0, printf would take a digit as octal
@@ -241,6 +241,11 @@ class Bash:
         os.close(self._lifeline)
         if self.temp and not self.jailed:
             shutil.rmtree(self.temp, ignore_errors=True)
+
+
+def find_bash() -> str | None:
+    """The system's own comes first: a folder on the PATH may be one that commands can write."""
+    return (shutil.which("bash", path=os.defpath) or shutil.which("bash")) if os.name == "posix" else None
 
 
 def _pipe() -> tuple[int, int]:
