@@ -53,7 +53,7 @@ class Cells:
         self._operation = Operation(
             name="execute_python", handler=self._run, signature=VERBATIM, effect=Effect.FLOW, kind="cell"
         )
-        if config.executor != "monty":
+        if sandbox.executor_for(config.executor, config.confine) == "cpython":
             sandbox.warm()  # while the model is thinking
 
     async def run(self, code: str) -> Output:

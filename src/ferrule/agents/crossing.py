@@ -23,6 +23,7 @@ from ferrule.core.records import RecordCodec, fields_of, key_of
 from ferrule.gate.gate import Gate
 from ferrule.gate.governed import Governed
 from ferrule.journal.values import LostValue
+from ferrule.sandbox.contract import missing_of
 
 MAX_HANDLES = 100_000
 MAX_ORIGINS = 100_000
@@ -128,6 +129,9 @@ class Crossing(RecordCodec):
             return self.encode_object(value)
         if isinstance(value, Enum):
             self._know(type(value))
+        if missing := missing_of(value):
+            pairs = [[self.encode(key, depth), self.encode(item, depth)] for key, item in value.items()]
+            return {TAG: "dict", "v": pairs, "missing": missing}
         return super().encode_other(value, depth)
 
     def encode_record(self, value: Any, depth: int) -> Json:

@@ -17,6 +17,7 @@ from ferrule.catalog.members import View
 from ferrule.catalog.page import DEFAULT_DEPTH, Page, description_of
 from ferrule.catalog.python import inherited_description
 from ferrule.core.errors import InvalidCall
+from ferrule.sandbox import executor_for
 
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
@@ -27,11 +28,18 @@ CODE_SYSTEM = """\
 You work by writing Python. Call execute_python to run a cell; its variables persist, and it may use \
 `await`. You see only what it prints. `self` is you: its methods act on the real world, so do nothing \
 twice, and believe their errors. A call may wait for a person's approval. The code has no network, and \
-{files}. `doc(x)` describes an object or a type.
+{files}. `doc(x)` describes an object or a type.{subset}
 When the task is done, call return_result(value), as a tool or inside a cell.
 
 # self
 {tools}"""
+
+MONTY_SUBSET = """
+This is a subset of Python. It imports only asyncio (gather, sleep, create_task), base64, bisect, \
+collections, copy, csv, dataclasses, datetime, decimal, fnmatch, functools, hashlib, itertools, json, \
+math, os, pathlib, random, re, statistics, sys, time, tomllib and typing. It has no yield, async with, \
+super(), property, dir() or vars(), no subclasses of built-in types, and no use of `self` inside key= or \
+map(). Apply str() to a tool's special text before giving it to re or join."""
 
 PREDICT_SYSTEM = """\
 {role}
@@ -52,6 +60,7 @@ def for_code(generation: Generation, config: CodeActConfig) -> tuple[str, str]:
     grants += [f"write {', '.join(map(str, config.write))}"] if config.write else []
     system = CODE_SYSTEM.format(
         role=_role(generation),
+        subset=MONTY_SUBSET if executor_for(config.executor, config.confine) == "monty" else "",
         files=f"may only {' and '.join(grants)}" if grants else "no files",
         tools=overview(generation.agent, limits.max_tools_chars, docstring=False),
     )

@@ -18,18 +18,38 @@ __all__ = [
     "Request",
     "Sandbox",
     "SandboxSpec",
+    "executor_for",
     "jail_status",
     "open_sandbox",
     "warm",
 ]
 
+# The cpython interpreter itself takes most of the least.
+MIN_MEMORY_MB, MAX_MEMORY_MB = 64, 2**30
+
+
+def executor_for(chosen: str | None, confine: bool = True) -> str:
+    """With none chosen: `cpython` where it has a jail or needs none, and `monty` elsewhere."""
+    return chosen or ("cpython" if not confine or jail_status().available else "monty")
+
 
 async def open_sandbox(spec: SandboxSpec, host: Host) -> Sandbox:
     """Start a Python session whose requests go to `host`. The caller closes it."""
-    if spec.executor not in (None, "cpython"):
-        raise ConfigError(f'the executor "{spec.executor}" is not available; use executor="cpython"')
-    if os.name != "posix":
-        raise ConfigError("the cpython executor needs fork, which this system lacks; run ferrule on Linux")
+    if not spec.timeout_s > 0:
+        raise ConfigError(f"a cell's timeout must be more than 0 seconds, got {spec.timeout_s}")
+    if not MIN_MEMORY_MB <= spec.memory_mb <= MAX_MEMORY_MB:
+        raise ConfigError(
+            f"memory_mb must be from {MIN_MEMORY_MB} to {MAX_MEMORY_MB:,}, got {spec.memory_mb}"
+        )
+    executor = executor_for(spec.executor, spec.confine)
+    if executor == "monty":
+        from ferrule.sandbox.monty.sandbox import MontySandbox
+
+        return await MontySandbox.open(spec, host)
+    if executor != "cpython":
+        raise ConfigError(f'the executor "{executor}" is not available; use "cpython" or "monty"')
+    if not hasattr(os, "fork"):
+        raise ConfigError('the cpython executor needs fork, which this system lacks; use executor="monty"')
     from ferrule.sandbox.cpython.sandbox import CPythonSandbox
 
     return await CPythonSandbox.open(spec, host)
@@ -37,7 +57,7 @@ async def open_sandbox(spec: SandboxSpec, host: Host) -> Sandbox:
 
 def warm() -> None:
     """Start the helper interpreter without waiting for it, so that the first sandbox opens sooner."""
-    if os.name == "posix":
+    if hasattr(os, "fork"):
         from ferrule.sandbox.cpython.process import HELPER
 
         HELPER.start()

@@ -8,6 +8,7 @@ enum      `{"$": "enum", "type": KEY, "name": "PAID", "v": "paid"}`
 handle    `{"$": "handle", "ref": "self", "type": "Support", "methods": {"order": "sync"}}`: an object
           that stays on the host. A method is `sync`, `async` or `stream`; any other name is read with
           a `get` request. It goes back as `{"$": "handle", "ref": ...}`.
+dict      may have `"missing"`, for a `Counter` (`"count"`) or a `defaultdict` (one of `FACTORIES`).
 secret    `{"$": "secret", "ref": "3"}`: prints as a mask, and goes back as it came.
 function  `{"$": "function", "ref": "module", "name": "tax", "mode": "sync"}`: one method of a handle.
 import    `{"$": "import", "module": "decimal", "name": "Decimal"}`: imported inside the sandbox; with
@@ -20,12 +21,23 @@ type      `{"$": "type", "type": KEY, "kind": ...}`, a class for the code to use
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Literal, Protocol
 
 from ferrule.core.codec import Json
+
+FACTORIES: dict[str, type] = {cls.__name__: cls for cls in (list, dict, set, int, float, str, Decimal)}
+
+
+def missing_of(value: object) -> str | None:
+    """What a dict gives for a key that it lacks, if the code's copy can do the same."""
+    if isinstance(value, defaultdict):
+        return next((name for name, cls in FACTORIES.items() if cls is value.default_factory), None)
+    return "count" if isinstance(value, Counter) else None
 
 
 @dataclass(frozen=True, slots=True)

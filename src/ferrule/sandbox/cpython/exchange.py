@@ -7,10 +7,10 @@ import contextvars
 from dataclasses import dataclass
 
 from ferrule.core.codec import Json
+from ferrule.sandbox.budget import Budget
 from ferrule.sandbox.contract import Answer, Host, Request, SandboxSpec
-from ferrule.sandbox.cpython.budget import Budget
-from ferrule.sandbox.cpython.messages import Breach, Inbox, printable, request_from
 from ferrule.sandbox.cpython.process import GuestProcess
+from ferrule.sandbox.messages import Breach, Inbox, printable, request_from
 from ferrule.sandbox.wire import MAX_ERROR, MAX_OUTSTANDING, MAX_OUTSTANDING_BYTES, MAX_UNREAD_BYTES, frame
 
 LAST_WORDS_S = 0.5

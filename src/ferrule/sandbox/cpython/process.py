@@ -15,9 +15,9 @@ import time
 
 from ferrule.core.errors import ConfigError, Unavailable
 from ferrule.sandbox.contract import SandboxSpec
-from ferrule.sandbox.cpython.messages import Inbox
 from ferrule.sandbox.jail.description import python_command
 from ferrule.sandbox.jail.temp import remove_temp
+from ferrule.sandbox.messages import Inbox
 from ferrule.sandbox.wire import LAST_WORDS, NEW_CELL, RENEWAL_S, frame
 
 START_S = 60.0

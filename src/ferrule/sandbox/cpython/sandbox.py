@@ -6,14 +6,11 @@ import signal
 from collections.abc import Mapping
 
 from ferrule.core.codec import Json
-from ferrule.core.errors import ConfigError, Conflict
+from ferrule.core.errors import Conflict
 from ferrule.sandbox.contract import Cell, Host, SandboxSpec
 from ferrule.sandbox.cpython.exchange import Exchange, out_of_memory
 from ferrule.sandbox.cpython.process import GuestProcess
 from ferrule.sandbox.wire import OUT_OF_MEMORY, OUT_OF_TIME, frame
-
-# The interpreter itself takes most of the least.
-MIN_MEMORY_MB, MAX_MEMORY_MB = 64, 2**30
 
 
 class CPythonSandbox:
@@ -25,11 +22,6 @@ class CPythonSandbox:
 
     @classmethod
     async def open(cls, spec: SandboxSpec, host: Host) -> CPythonSandbox:
-        if not spec.timeout_s > 0:
-            raise ConfigError(f"a cell's timeout must be more than 0 seconds, got {spec.timeout_s}")
-        if not MIN_MEMORY_MB <= spec.memory_mb <= MAX_MEMORY_MB:
-            allowed = f"from {MIN_MEMORY_MB} to {MAX_MEMORY_MB:,}"
-            raise ConfigError(f"memory_mb must be {allowed}, got {spec.memory_mb}")
         return cls(await GuestProcess.start(spec), spec, host)
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -79,6 +80,26 @@ class Dict(Tracked, dict[Any, Any]):
         return self
 
 
+class Counter(Dict, collections.Counter[Any]):  # type: ignore[misc]
+    _plain: Any = collections.Counter
+    update, __ior__ = collections.Counter.update, collections.Counter.__ior__  # type: ignore[assignment]
+
+
+class DefaultDict(Dict):
+    __slots__ = ("default_factory",)
+
+    def __init__(self, default_factory: Any, items: Any) -> None:
+        super().__init__(items)
+        self.default_factory = default_factory
+
+    def __missing__(self, key: Any) -> Any:
+        self[key] = value = TRACKED.get(self.default_factory, self.default_factory)()
+        return value
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return collections.defaultdict, (self.default_factory, dict(self))
+
+
 class Set(Tracked, set[Any]):
     __slots__ = ("_node",)
     _plain = set
@@ -98,6 +119,8 @@ class Set(Tracked, set[Any]):
     def __repr__(self) -> str:
         return repr(set(self))
 
+
+TRACKED: dict[type, type] = {list: List, dict: Dict, set: Set, collections.Counter: Counter}
 
 # Error messages and `type(x).__name__` should read as they do in plain Python.
 for _class in (List, Dict, Set):

@@ -7,9 +7,9 @@ from typing import Any
 
 from ferrule.sandbox.guest.handles import Handle, Method
 from ferrule.sandbox.guest.link import LINK
-from ferrule.sandbox.guest.output import clip
 from ferrule.sandbox.guest.records import StandIn
 from ferrule.sandbox.guest.values import CODEC, key_of
+from ferrule.sandbox.output import clip
 
 MAX_MEMBERS = 150
 MAX_DOCSTRING = 4_000

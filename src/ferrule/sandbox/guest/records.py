@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 from ferrule.core.errors import nearest
-from ferrule.sandbox.guest.output import clip
+from ferrule.sandbox.output import clip
 
 MAX_FIELD_REPR = 2_000
 

@@ -29,8 +29,8 @@ from ferrule.sandbox.guest.errors import format_error, format_position
 from ferrule.sandbox.guest.handles import UNSTARTED
 from ferrule.sandbox.guest.link import LINK, CellEnded
 from ferrule.sandbox.guest.loop import LOOP
-from ferrule.sandbox.guest.output import Output, clip
 from ferrule.sandbox.guest.values import CODEC, FIELDS
+from ferrule.sandbox.output import Output, clip
 from ferrule.sandbox.wire import MAX_ERROR, OUT_OF_MEMORY, frame
 
 _REHEARSALS = 16

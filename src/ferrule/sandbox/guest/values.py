@@ -6,10 +6,12 @@ import dataclasses
 import importlib.util
 import inspect
 import sys
+from collections import Counter, defaultdict
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
 from ferrule.core.codec import TAG, Codec, CodecError, Json
+from ferrule.sandbox.contract import FACTORIES
 from ferrule.sandbox.guest import containers
 from ferrule.sandbox.guest.errors import KEYS, error_class
 from ferrule.sandbox.guest.fields import Fields
@@ -71,6 +73,12 @@ class GuestCodec(Codec):
             "pass plain data such as text, numbers, lists and dicts"
         )
 
+    def _decode_tagged(self, data: dict[str, Json], depth: int) -> Any:
+        value = super()._decode_tagged(data, depth)
+        if missing := data.get("missing"):
+            return Counter(value) if missing == "count" else defaultdict(FACTORIES[missing], value)
+        return value
+
     def decode_other(self, data: dict[str, Json], depth: int) -> Any:
         match data[TAG]:
             case "record":
@@ -97,11 +105,11 @@ class GuestCodec(Codec):
 class TrackingCodec(GuestCodec):
     """Reads a field, with containers that send their changes."""
 
-    _TRACKED: dict[type, type] = {list: containers.List, dict: containers.Dict, set: containers.Set}
-
     def decode(self, data: Json, depth: int = 0) -> Any:
         value = super().decode(data, depth)
-        tracked = self._TRACKED.get(type(value))
+        if type(value) is defaultdict:
+            return containers.DefaultDict(value.default_factory, value)
+        tracked = containers.TRACKED.get(type(value))
         return tracked(value) if tracked else value
 
 

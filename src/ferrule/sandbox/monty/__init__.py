@@ -1,0 +1,1 @@
+"""The `monty` executor: a subset of Python in an interpreter that has no access to the system."""
