@@ -161,6 +161,7 @@ class History:
         self._open.pop(episode.call_id, None)
         if not episode.nested:
             self._known.add(episode.call_id)
+            self._transcript.drop_unanswered_media()
             self._transcript.task = None
 
     def forget(self, episode: Episode) -> None:
@@ -188,6 +189,8 @@ class History:
             for event in events:
                 self.record(replace(event), None)
             self._transcript.task = task
+            if task is None:
+                self._transcript.drop_unanswered_media()
 
     __ferrule_recall__ = recall
 

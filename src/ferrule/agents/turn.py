@@ -37,6 +37,7 @@ class Turn:
     async def prepare(self, work: Awaitable[T]) -> T:
         """Nothing has been sent, so the calls that `work` makes may wait for a person or halt the run."""
         self.call.run.settle(self.call)
+        self.call.working = False
         return await work
 
     async def send(self, request: ModelRequest, client: LLMClient | None = None) -> LLMResponse:
@@ -58,7 +59,6 @@ class Turn:
             if held:
                 await run.gate.journal.db.write(held.settle)
         if call not in run.costly:  # it was being prepared
-            call.working = False
             if run.recording:
                 await run.recording.hold(call)
             await run.check(call)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
-from ferrule.agents.events import Event, Feedback, Summary, Task
+from ferrule.agents.events import Event, Feedback, LLMOutput, Summary, Task
 from ferrule.agents.preview import clip
 from ferrule.models.contract import ChatMessage
 from ferrule.models.prices import estimate_tokens
@@ -76,8 +77,23 @@ class Transcript:
         if task and summary.task_chars is not None:
             self.task = short = replace(task, prompt=clip(task.prompt, summary.task_chars), media=())
             events = [short if event is task else event for event in events]
+        self._become(events)
+
+    def drop_unanswered_media(self) -> None:
+        """A model that would not take it would fail every later request that still held it."""
+        at = len(self.events)
+        while at and not isinstance(self.events[at - 1], LLMOutput):
+            at -= 1
+        if any(getattr(event, "media", ()) for event in self.events[at:]):
+            self._become([*self.events[:at], *map(_without_media, self.events[at:])])
+
+    def _become(self, events: list[Event]) -> None:
         self.events, self.tokens = events, sum(map(tokens_of, events))
         self._messages = {True: [], False: []}
+
+
+def _without_media(event: Any) -> Any:
+    return replace(event, media=()) if getattr(event, "media", ()) else event
 
 
 def tokens_of(event: Event) -> int:
