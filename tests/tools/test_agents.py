@@ -97,6 +97,11 @@ async def test_a_flow_that_cancels_a_command_goes_on_without_repeating_it(runtim
     assert (work / "log").read_text() == "x\n"
 
 
+def test_the_doc_of_a_result_lists_its_own_fields_and_not_those_of_str():
+    text = ferrule.doc(ShellResult)
+    assert "returncode: int" in text and "zfill" not in text
+
+
 @pytest.mark.parametrize(
     ("value", "fields"),
     [

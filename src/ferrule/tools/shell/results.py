@@ -129,6 +129,9 @@ class ShellResult(str, Portable):
     background: str
     """What background jobs printed since the command before."""
 
+    # `doc()` would otherwise spend pages on the methods of `str`.
+    __ferrule_hidden__ = frozenset({*dir(str), *dir(Portable)})
+
     def __new__(
         cls,
         stdout: str = "",

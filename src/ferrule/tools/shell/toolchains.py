@@ -60,6 +60,7 @@ def readable(path: str, writable: Sequence[Path]) -> list[Path]:
     wanted = [part for folder in folders if is_safe(folder) for part in _installation(folder)]
     wanted += [_rustup(), Path.home() / ".local/share/uv/python", Path.home() / ".pyenv/versions"]
     wanted += [*Path("/etc").glob("java*"), *Path("/etc").glob("python3*"), Path("/etc/perl")]
+    wanted.append(Path("/etc/ssl/openssl.cnf"))  # Node does not start without it, network or none
     return sorted({Path(os.path.realpath(each)) for each in wanted if os.path.exists(each) and is_safe(each)})
 
 

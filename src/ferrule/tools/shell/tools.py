@@ -77,7 +77,7 @@ class ShellTools(Governed):
             elif turn.bash.jailed:
                 call.cut_off = turn.result()
             raise
-        result = turn.result()
+        result = call.cut_off = turn.result()
         if stdin is None and (search := search_in(command)):
             result.matches = await self._matches(search, turn)
         return result
