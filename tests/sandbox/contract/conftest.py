@@ -3,7 +3,7 @@
 import pytest
 
 
-@pytest.fixture(params=["cpython"])
+@pytest.fixture(params=["cpython", "monty"])
 def executor(request):
     if request.param == "cpython":
         request.getfixturevalue("needs_jail")

@@ -45,10 +45,11 @@ def view(owner, name):
             setattr(owner, name, decode(found[0]))
         elif owner._plain is not None:
             return owner._plain
-    elif owner is asyncio and hasattr(ASYNCIO, name):
-        return ASYNCIO
-    elif owner is datetime and name == "UTC":
-        return STATE
+    elif type(owner) is type(asyncio):  # Each import makes a new module object, so it is known by its names.
+        if hasattr(owner, "gather") and hasattr(ASYNCIO, name):
+            return ASYNCIO
+        if hasattr(owner, "timezone") and name == "UTC":
+            return STATE
     return owner
 
 
