@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+import ferrule
 from ferrule import Agent, Audio, File, GenerationError, Image, Video, tool
 from tests.agents.scripts import script
 from tests.support.model_server import Error, ModelServer
@@ -34,7 +35,8 @@ class Viewer(Agent):
 @providers
 async def test_arguments_results_and_shown_media_reach_the_model(provider):
     with ModelServer(["c = self.chart(); i = self.invoice()", "show(i)", "return c"]) as server:
-        assert await Viewer(llm := server.client(provider)).look(png("photo")) == png("chart")
+        llm = server.client(provider)
+        assert await Viewer(llm).look(png("photo")) == png("chart")
         await llm.aclose()
     wanted = [each.as_base64().encode() for each in (png("photo"), png("chart"), PDF)]
     sent = [[request.body.count(each) for each in wanted] for request in server.requests]
@@ -70,3 +72,10 @@ async def test_the_journal_stores_each_by_hash_once_across_runs(runtime, size):
     }
     rows = [dict(row) for table in ("calls", "runs") for row in db.read(f"SELECT * FROM {table}", {})]
     assert base64.b64encode(photo.data).decode()[:24] not in repr(rows)
+
+
+@pytest.mark.parametrize("size", [4, 4000])
+async def test_a_recording_with_media_replays(tmp_path, size):
+    await ferrule.run(Viewer(script("self.chart()", "return thing")).look, png("photo", size), run_id="r")
+    for source in ("r", await ferrule.export("r", tmp_path / "r.json")):
+        assert (await ferrule.replay(source, Viewer)).difference is None

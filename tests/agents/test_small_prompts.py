@@ -38,12 +38,12 @@ async def test_past_the_budget_the_model_gets_an_index_and_finds_the_rest(provid
     for count in (200, 2000):
         steps = ["print(search_tools('defrost freezer'))", "print(doc(self.zap))", "return self.zap('F1')"]
         with ModelServer(steps) as server:
-            assert await agent_with(count)(llm := server.client(provider)).work("Thaw F1") == "F1 is dry"
+            llm = server.client(provider)
+            assert await agent_with(count)(llm).work("Thaw F1") == "F1 is dry"
             await llm.aclose()
         first, searched, read = server.requests
         assert ("search_tools" in first.text, "zap" in first.text) == (True, False)
         assert searched.last_text.startswith("self.zap(serial: str) -> str")
         assert "Serials start with F." in read.last_text
         sizes.append(len(first.body))
-    print(sizes)
     assert sizes[0] == sizes[1] <= 28_000 / 3

@@ -121,7 +121,8 @@ async def test_providers_accept_the_history_after_their_own_overflow_error(execu
         return Reply("So far so good.") if "Summarise this" in request.text else steps.pop(0)
 
     with ModelServer(respond) as server:
-        assert await Reader(llm := server.client(provider), context={"plan": "go"}).work() == 1
+        llm = server.client(provider)
+        assert await Reader(llm, context={"plan": "go"}).work() == 1
         await llm.aclose()
     assert "So far so good." in server.requests[-1].text
 

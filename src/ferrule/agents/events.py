@@ -108,6 +108,12 @@ class Message(Event):
     """What the agent said to its user."""
 
     content: str
+    from_code: bool = False
+    """Whether the model's own code sent it, so that showing it to the model would only repeat it."""
+
+    @property
+    def shown(self) -> bool:  # type: ignore[override]
+        return not self.from_code
 
     def as_text(self) -> ChatMessage:
         return ChatMessage("user", f"[You said to the user]\n{self.content}")

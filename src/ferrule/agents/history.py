@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from ferrule.agents.events import Event, Summary, type_name
+from ferrule.agents.events import Event, Message, Summary, type_name
 from ferrule.agents.window.query import EventQuery, is_a
 from ferrule.agents.window.transcript import Transcript
 from ferrule.catalog.marks import tool
@@ -121,6 +121,8 @@ class History:
         if call and not episode:
             event.call_id = f"@{call.run.record.nonce[:8]}-{call.record.id}"
             self._known.add(event.call_id)
+        if isinstance(event, Message) and call and call.parent and call.parent.operation.kind == "cell":
+            event.from_code |= event.content in map(str, call.supplied.values())
         self.record(event, episode)
         owner = call.operation.owner if call and call.operation.kind == "tool" else None
         if call and (owner is self or getattr(owner, "_ferrule_history", None) is self):

@@ -60,7 +60,7 @@ class Turn:
                 await run.gate.journal.db.write(held.settle)
         if call not in run.costly:  # it was being prepared
             if run.recording:
-                await run.recording.hold(call)
+                await run.recording.admit_fully(call)
             await run.check(call)
             run.costly.add(call)
         self._sent = call.working = True

@@ -139,7 +139,7 @@ class Recording:
         else:
             await self._hold(call)
 
-    async def hold(self, call: Call) -> None:
+    async def admit_fully(self, call: Call) -> None:
         """It was admitted to make its recorded calls again, and is now about to act itself."""
         if call in self._let_through:
             self._let_through.discard(call)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ferrule.agents.events import Event, Feedback, LLMOutput, type_name
 from ferrule.core.errors import ConfigError
@@ -29,7 +30,7 @@ class EventQuery:
         return cls(own=True, limit=limit)
 
     @classmethod
-    def by_type(cls, event_type: object, limit: int | None = None) -> EventQuery:
+    def by_type(cls, event_type: Any, limit: int | None = None) -> EventQuery:
         return cls(type=type_name(event_type), limit=limit)
 
     @classmethod

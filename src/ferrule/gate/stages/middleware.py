@@ -113,7 +113,7 @@ class _Intercepted:
         self._entered, call.working = True, False
         try:
             if call.run.recording and call.operation.effect is Effect.ONCE:
-                await call.run.recording.hold(call)
+                await call.run.recording.admit_fully(call)
             context.result = await self._proceed(call)
         except (Released, OutcomeUnknown) as error:
             self._unstoppable = error
@@ -167,7 +167,8 @@ async def _beside(whole: Callable[[Next], Coroutine[Any, Any, Any]], last: Next)
     requests: queue.SimpleQueue[tuple[Any, Future[Any]] | None] = queue.SimpleQueue()
 
     async def hand_back(context: Any) -> Any:
-        requests.put((context, answer := Future()))
+        answer: Future[BaseException | None] = Future()
+        requests.put((context, answer))
         if error := await asyncio.shield(asyncio.wrap_future(answer)):
             raise error
         return context

@@ -27,6 +27,9 @@ class _AsExported(Values):
     def encode_scalar(self, value: Any, kind: type) -> Json:
         return Codec.encode_scalar(self, value, kind)
 
+    def encode_portable(self, value: Any, depth: int) -> Json:
+        return Codec.encode_portable(self, value, depth)
+
     def encode_secret(self, value: Any) -> Json:
         return {TAG: "secret"}
 
@@ -94,7 +97,12 @@ def _cell_output(data: Json) -> Json:
     fields = data["fields"]
     shown = {"output": fields.get("text")} | {key: True for key in ("failed",) if fields.get(key)}
     if fields.get("returned"):
-        shown["result"] = json.loads(fields["value"])
+        attached = {str(number): each for number, each in enumerate(fields.get("attached", {}).get("v", ()))}
+        shown["result"] = rewritten(
+            json.loads(fields["value"]),
+            str,
+            lambda item: attached.get(item.get("ref"), {}) if item[TAG] == "attached" else None,
+        )
     if media := fields.get("media", {}).get("v"):
         shown["media"] = media
     return shown
