@@ -6,7 +6,19 @@ import psutil
 import pytest
 
 import ferrule
-from ferrule import Agent, FakeLLMClient, Match, ShellResult, ShellTools, Todo, TodoManager, tool
+from ferrule import (
+    Agent,
+    CodeActConfig,
+    CodeActStrategy,
+    FakeLLMClient,
+    Match,
+    ShellResult,
+    ShellTools,
+    Todo,
+    TodoManager,
+    strategy,
+    tool,
+)
 from ferrule.core.codec import Codec, CodecError
 
 
@@ -20,6 +32,11 @@ class Coder(Agent):
         """Wait for a person."""
 
     async def work(self) -> list:
+        """Work."""
+        ...
+
+    @strategy(CodeActStrategy(config=CodeActConfig(executor="monty")))
+    async def work_on_monty(self) -> list:
         """Work."""
         ...
 
@@ -61,6 +78,23 @@ return [found.splitlines(), found.success, edit.new_text, refusals, kinds, pid]
     assert len(refusals) == 4 and "set_var" in refusals[0]
     assert (work / "a").read_text() == "one\n2\n3\n"
     assert not psutil.pid_exists(pid)
+
+
+async def test_on_monty_a_result_is_text_and_what_is_missing_says_so(runtime, work):
+    code = """
+result = await self.shell.run("seq 3 | tee a")
+match, refusals = await self.shell.read("a", lines=(2, 2)), []
+await self.shell.replace(match, "two")
+for attempt in (lambda: match[2:2], lambda: self.todos.add("x").v):
+    try:
+        attempt()
+    except (AttributeError, TypeError) as error:
+        refusals.append(str(error))
+return [result.splitlines(), result.success, *refusals]
+"""
+    lines, success, narrowing, variables = await Coder(work, FakeLLMClient([code])).work_on_monty()
+    assert (lines, success, (work / "a").read_text()) == (["1", "2", "3"], True, "1\ntwo\n3\n")
+    assert "Match cannot be indexed" in narrowing and "Todo.v is not available" in variables
 
 
 async def test_folder_exports_and_todos_come_back_and_nothing_runs_twice(runtime, work):

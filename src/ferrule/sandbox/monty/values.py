@@ -8,7 +8,7 @@ import json
 from pathlib import PurePosixPath
 from typing import Any
 
-from ferrule.core.codec import TAG, Codec, Json, Portable, dumps, type_key
+from ferrule.core.codec import TAG, Codec, CodecError, Json, Portable, dumps, type_key
 from ferrule.core.errors import nearest
 from ferrule.sandbox.wire import MAX_MESSAGE
 
@@ -50,7 +50,7 @@ def _opaque(data: Json) -> Any:
     return {
         TAG: "opaque",
         "data": dumps(data),
-        "text": not secret and isinstance(value, str),
+        "text": inward(str.__str__(value)) if not secret and isinstance(value, str) else None,
         "bases": bases,
     } | shown
 
@@ -101,7 +101,12 @@ def _attribute(data: Json, name: str) -> list[Any]:
         raise AttributeError(
             f"{type(value).__name__}.{name}() is not available in this Python; read its fields"
         )
-    return [inward(_CODEC.encode(found))]
+    try:
+        return [inward(_CODEC.encode(found))]
+    except CodecError:
+        raise AttributeError(
+            f"{type(value).__name__}.{name} is not available in this Python; read its fields"
+        ) from None
 
 
 def value_class(module: str, name: str | None) -> Json:

@@ -43,7 +43,7 @@ class Value(Like):
 
     def __init__(self, data):
         self._data, self._text, self._repr = data["data"], data["str"], data["repr"]
-        self._bases, self._plain = data["bases"], data["str"] if data["text"] else None
+        self._bases, self._plain = data["bases"], data["text"]
 
     def __str__(self):
         return self._text
@@ -56,6 +56,12 @@ class Value(Like):
 
     def __hash__(self):
         return hash(self._text)
+
+    def __getitem__(self, key):
+        if self._plain is None:
+            name = short_name(self._bases[0])
+            raise TypeError(f"a {name} cannot be indexed in this Python; ask its tool for the part")
+        return self._plain[key]
 
 
 class ValueClass:
