@@ -154,9 +154,8 @@ async def test_a_result_sent_along_with_a_cell_that_fails_is_not_taken():
 
 @pytest.mark.parametrize("code", ["while True: pass", "import time; time.sleep(3); self.note('late')"])
 async def test_r42_a_cell_that_overruns_is_stopped_and_the_run_goes_on(code):
-    agent = worker(
-        llm := script("x = 1", code, "self.note('next'); return 'x' in globals()"), bool, cell_timeout=1
-    )
+    after = "self.note('next')\ntry:\n    return x == 1\nexcept NameError:\n    return False"
+    agent = worker(llm := script("x = 1", code, after), bool, cell_timeout=1)
     assert (await agent.work(), agent.done) == (False, ["next"])
     assert "1 s" in last_told(llm)
     assert "variables that you set are gone" in last_told(llm)

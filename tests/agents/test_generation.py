@@ -62,7 +62,7 @@ async def test_a_prelude_gives_its_variables_or_answers_by_itself(executor):
             _private = "unseen"
             ...
 
-    llm = script("return len(words) + ('_private' in globals())")
+    llm = script("try:\n    return len(_private)\nexcept NameError:\n    return len(words)")
     assert await Counter(llm).count("") == 0
     assert await Counter(llm).count("a b c") == 3
     assert "unseen" not in all_told(llm)

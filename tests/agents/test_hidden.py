@@ -162,7 +162,7 @@ async def test_every_route_to_a_hidden_member_is_an_error():
     assert (bank.accounts, bank.card) == ([Account(name="ann")], Card("ann"))
 
 
-async def test_nothing_hidden_is_printed_described_or_previewed():
+async def test_nothing_hidden_is_printed_described_or_previewed(executor):
     code = """
         print(self, self.safe, self.accounts, self.card, self.hooks, given, self.accounts[0].model_dump())
         print(dir(self), dir(self.safe), doc(self), doc(self.safe), doc(Account), doc(Card))
@@ -172,6 +172,9 @@ async def test_nothing_hidden_is_printed_described_or_previewed():
         except ValueError as error:
             print(error.args, vars(error), error.__cause__, error.__context__, "the end")
     """
+    if executor == "monty":  # which has none of these ways to look
+        code = code.replace("dir(self), dir(self.safe), ", "")
+        code = code.replace("vars(error), error.__cause__, error.__context__, ", "")
     llm = script(code, result(None))
     await Bank().work([Account(name="bob"), {"card": Card("bob")}, Safe()], llm=llm)
     assert last_told(llm).endswith("the end")

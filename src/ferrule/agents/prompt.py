@@ -39,7 +39,7 @@ This is a subset of Python. It imports only asyncio (gather, sleep, create_task)
 collections, copy, csv, dataclasses, datetime, decimal, fnmatch, functools, hashlib, itertools, json, \
 math, os, pathlib, random, re, statistics, sys, time, tomllib and typing. It has no yield, async with, \
 super(), property, dir() or vars(), no subclasses of built-in types, and no use of `self` inside key= or \
-map(). Apply str() to a tool's special text before giving it to re or join."""
+map(). Where a tool's result is refused as a str, pass f"{result}" instead."""
 
 PREDICT_SYSTEM = """\
 {role}

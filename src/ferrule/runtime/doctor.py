@@ -82,8 +82,8 @@ async def _journal(home: Path) -> Finding:
 
 def _jail() -> Finding:
     jail = sandbox.jail_status()
-    status = "failed" if not jail.available else "warning" if jail.fix else "ok"
-    return Finding("jail", status, jail.detail, jail.fix)  # type: ignore[arg-type]
+    detail = jail.detail if jail.available else f"{jail.detail}, so code runs on monty, a subset of Python"
+    return Finding("jail", "warning" if jail.fix else "ok", detail, jail.fix)
 
 
 class _NoTools:

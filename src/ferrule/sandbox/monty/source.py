@@ -73,6 +73,10 @@ def _truth(node: ast.expr) -> ast.expr:
     return _call("truth", node)
 
 
+def _bounds(node: ast.Slice) -> list[ast.expr]:
+    return [part or ast.Constant(None) for part in (node.lower, node.upper, node.step)]
+
+
 def _refusal(node: ast.stmt, what: str) -> SyntaxError:
     return SyntaxError(f"this Python (monty) does not support {what}", (None, node.lineno, None, None))
 
@@ -111,10 +115,30 @@ class _Rewriter(ast.NodeTransformer):
         node.value = _call(hook, self.visit(node.value), node.attr)
         return node
 
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        """As calls, because Python 3.11 cannot write every expression back into an f-string."""
+        parts = []
+        for part in node.values:
+            if isinstance(part, ast.FormattedValue):
+                spec = self.visit(part.format_spec) if part.format_spec else ""
+                conversion = chr(part.conversion) if part.conversion > 0 else ""
+                parts.append(_call("formatted", self.visit(part.value), conversion, spec))
+            else:
+                parts.append(part)
+        return ast.Call(ast.Attribute(ast.Constant(""), "join"), [ast.List(parts, ast.Load())], [])
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if not (isinstance(node.ctx, ast.Load) and isinstance(node.slice, ast.Slice)):
+            return node
+        return _call("item_of", node.value, ast.List(_bounds(node.slice), ast.Load()))
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         name = node.func.id if isinstance(node.func, ast.Name) else ""
-        if name in _OWN:
+        if isinstance(node.func, ast.Subscript):
+            node.func.value = _call("subscripted", node.func.value)
+        elif name in _OWN:
             node.func = _call("own", node.func, name)
         elif name == "next" and node.args and isinstance(node.args[0], ast.GeneratorExp):
             node.args[0] = ast.Call(_name("iter"), [node.args[0]], [])
@@ -150,8 +174,7 @@ class _Rewriter(ast.NodeTransformer):
             elif isinstance(target, ast.Subscript):
                 key = self.visit(target.slice)
                 if isinstance(key, ast.Slice):
-                    bounds = [part or ast.Constant(None) for part in (key.lower, key.upper, key.step)]
-                    key = ast.Call(_name("slice"), bounds, [])
+                    key = ast.Call(_name("slice"), _bounds(key), [])
                 steps.append(_call("delete_item", self.visit(target.value), key))
             else:
                 raise _refusal(node, "del of a variable; assign None to it")

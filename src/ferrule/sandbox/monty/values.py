@@ -45,14 +45,14 @@ def inward(data: Json) -> Any:
 def _opaque(data: Json) -> Any:
     secret = data[TAG] == "secret"
     value = "**********" if secret else _CODEC.decode(data)
-    shown = {"str": inward(str(value)), "repr": value if secret else inward(repr(value))}
+    texts = {
+        "str": str(value),
+        "repr": value if secret else repr(value),
+        "text": str.__str__(value) if isinstance(value, str) and not secret else None,
+        "searched": getattr(value, "text", None) if hasattr(type(value), "__contains__") else None,
+    }
     bases = [type_key(cls) for cls in type(value).__mro__]
-    return {
-        TAG: "opaque",
-        "data": dumps(data),
-        "text": inward(str.__str__(value)) if not secret and isinstance(value, str) else None,
-        "bases": bases,
-    } | shown
+    return {TAG: "opaque", "data": dumps(data), "bases": bases, **inward(texts)}
 
 
 def outward(value: Any) -> Json:
@@ -82,6 +82,8 @@ def compute(name: str, *args: Any) -> Any:
             return nearest(args[0], args[1]) or f"; its fields are {', '.join(args[1])}"
         case "attribute":
             return _attribute(json.loads(args[0]), args[1])
+        case "slice":
+            return inward(_CODEC.encode(_CODEC.decode(json.loads(args[0]))[slice(*args[1])]))
         case "build" if args[1] in _BUILDERS:
             builder = getattr(_CODEC._portable(args[0]), args[1])
             return inward(

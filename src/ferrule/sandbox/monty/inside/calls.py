@@ -129,9 +129,7 @@ def doc(*objects, **options):
 
 def display(value):
     if value is not None:
-        print(
-            plain(value) if isinstance(plain(value), str) and not isinstance(value, Member) else repr(value)
-        )
+        print(value if isinstance(value, str) else repr(value))
 
 
 def length(value):

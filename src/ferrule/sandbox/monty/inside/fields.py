@@ -6,6 +6,7 @@ A field's value is an ordinary list, dict or record. What differs from its shado
 request and at the end of the cell, so a change through any alias is seen.
 """
 
+LARGE = 100
 COPIES = []
 LATEST = {}
 ASSIGNED = []
@@ -78,6 +79,7 @@ def send_assignments():
         if latest is None or latest.value is not value or latest.seen != STATE.answers:
             data = encode(value)
             ask("set", key[0], name, [data])
+            STATE.answers += 1
             release(key)
             watch(key, value, local("copy", data))
 
@@ -97,7 +99,9 @@ def watch(key, value, data):
 
 def read_field(key):
     latest = LATEST.get(key)
-    if latest is not None and latest.seen == STATE.answers:
+    # Otherwise a loop of `self.rows.append(row)` would fetch all the rows again for each one.
+    fresh = latest is not None and latest.seen == STATE.answers
+    if fresh and isinstance(latest.shadow, (list, dict, set)) and len(latest.shadow) > LARGE:
         return latest.value
     data = ask("get", key[0], key[1])
     value = decode(data)

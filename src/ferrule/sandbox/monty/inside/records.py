@@ -33,6 +33,12 @@ def plain(value):
     return value._plain if isinstance(value, Like) and value._plain is not None else value
 
 
+def formatted(value, conversion, spec):
+    if conversion:
+        value = str(value) if conversion == "s" else repr(value) if conversion == "r" else f"{value!a}"
+    return format(plain(value), spec)
+
+
 def truth(value):
     """Monty takes every instance for true."""
     return value._plain if isinstance(value, Like) and value._plain in ("", 0) else value
@@ -44,6 +50,18 @@ class Value(Like):
     def __init__(self, data):
         self._data, self._text, self._repr = data["data"], data["str"], data["repr"]
         self._bases, self._plain = data["bases"], data["text"]
+        self._searched = data["searched"]
+
+    def __contains__(self, part):
+        # Monty cannot ask the host from here, so a value that holds text is searched by its `text` field.
+        if self._plain is None and self._searched is None:
+            raise TypeError("`in` does not work on this value in this Python; use one of its fields")
+        return plain(part) in (self._searched if self._plain is None else self._plain)
+
+    def __getitem__(self, index):
+        if self._plain is None:
+            raise TypeError("this value cannot be indexed in this Python; use a slice, or one of its fields")
+        return self._plain[index]
 
     def __str__(self):
         return self._text
@@ -67,6 +85,14 @@ class Value(Like):
 class ValueClass:
     def __init__(self, key):
         self._key, self.__name__ = key, short_name(key)
+
+    def __call__(self, *args, **kwargs):
+        raise TypeError(
+            f"a {self.__name__} cannot be built this way in this Python; use one that a tool gives"
+        )
+
+    def from_file(self, path, **options):
+        raise TypeError("from_file() is not available in this Python; open the file and use from_bytes()")
 
     def from_bytes(self, *args, **kwargs):
         return decode(local("build", self._key, "from_bytes", encode(list(args)), encode(kwargs)))
@@ -202,6 +228,20 @@ def record_class(data):
         cls = CLASSES[key] = type(short_name(key), (Row if data.get("tuple") else Record,), {"_key": key})
         cls.model_validate = lambda given: given if isinstance(given, cls) else cls(**given)
     return CLASSES[key]
+
+
+def subscripted(owner):
+    """For `Page[Person](...)`: a generic record is built as the record itself."""
+    if isinstance(owner, type) and issubclass(owner, Record):
+        return collections.defaultdict(lambda: owner)
+    return owner
+
+
+def item_of(owner, bounds):
+    """`owner[a:b:c]`, where one of ferrule's own values may have its own idea of a slice."""
+    if isinstance(owner, Value) and owner._plain is None:
+        return decode(local("slice", owner._data, bounds))
+    return owner[bounds[0] : bounds[1] : bounds[2]]
 
 
 def restore(cls, fields, origin):
