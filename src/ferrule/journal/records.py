@@ -100,7 +100,7 @@ class ApprovalRecord:
     id: str
     run: int
     call: int
-    kind: Literal["approval", "unknown"]
+    kind: Literal["approval", "unknown", "question"]
     tool: str
     agent: str = ""
     arguments: str

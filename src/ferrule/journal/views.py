@@ -28,7 +28,7 @@ class Approval:
     """Something that waits for a person: a call to approve, or an unknown outcome to resolve."""
 
     id: str
-    kind: Literal["approval", "unknown"]
+    kind: Literal["approval", "unknown", "question"]
     run_id: str
     call: int = 0
     """The id of its call within the run."""

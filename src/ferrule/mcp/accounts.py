@@ -1,0 +1,50 @@
+"""The `mcp_oauth` table: each tenant's OAuth tokens for each server URL, sealed with the home's key."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from ferrule.gate.ambient import CALLER, current, enclosing_call
+from ferrule.journal.journal import Journal
+from ferrule.store.writer import Transaction
+
+_SELECT = "SELECT value FROM mcp_oauth WHERE key = :key AND (expires_at IS NULL OR expires_at > :now)"
+
+
+@dataclass(frozen=True)
+class Account:
+    """A tenant in a home. It is also the SDK's `OAuthStore`, whose keys digest the tenant and the URL."""
+
+    journal: Journal
+    tenant: str
+
+    async def get(self, key: object, /) -> str | None:
+        rows = self.journal.db.read(_SELECT, {"key": str(key), "now": time.time()})
+        return self.journal.vault.unseal(rows[0][0]).decode() if rows else None
+
+    async def compare_and_set(
+        self, key: object, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        # Equal values seal alike, so they can be compared as they are stored.
+        old, new = (each and self.journal.vault.seal(each.encode()) for each in (expected, value))
+
+        def swap(tx: Transaction) -> bool:
+            row = {"key": str(key), "now": time.time(), "value": new, "ttl": ttl}
+            found = tx.execute(_SELECT, row).fetchall()
+            if (found[0][0] if found else None) != old:
+                return False
+            tx.execute("DELETE FROM mcp_oauth WHERE key = :key OR expires_at <= :now", row)
+            if new is not None:
+                sql = "INSERT INTO mcp_oauth (key, value, expires_at) VALUES (:key, :value, :now + :ttl)"
+                tx.execute(sql, row)
+            return True
+
+        # A refresh token may work only once, so losing its successor would log the person out.
+        return await self.journal.db.write(swap, durable=True)
+
+
+def current_account() -> Account:
+    """That of the enclosing call or admin operation, or else of the runtime's own principal."""
+    gate, call = current(), enclosing_call()
+    return Account(gate.journal, (call.principal if call else CALLER.get(gate.principal)).tenant)

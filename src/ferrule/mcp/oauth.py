@@ -1,0 +1,69 @@
+"""Logging in to a server and out again. Each function may be awaited anywhere, or passed to `block`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from ferrule.core.secrets import scrub
+from ferrule.mcp import loop
+from ferrule.mcp.accounts import Account, current_account
+from ferrule.mcp.extra import require_extra
+from ferrule.mcp.failures import LoginFailed
+from ferrule.mcp.servers import Login, Remote
+
+if TYPE_CHECKING:
+    from mcp.client.oauth import UserAuth
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class LoginStatus:
+    state: Literal["not_authorized", "authorized", "expired"]
+    """A token that can be refreshed counts as `authorized`."""
+    scopes: tuple[str, ...] = ()
+
+    @property
+    def authenticated(self) -> bool:
+        return self.state == "authorized"
+
+
+async def login(url: str, how: Login | None = None, *, account: Account | None = None) -> LoginStatus:
+    """Have a person authorize ferrule, and store the tokens. Raises `LoginFailed`."""
+    await _with_auth(url, account, how or Login(), lambda auth: auth.authorize())
+    return await status(url, account=account)
+
+
+async def logout(url: str, *, account: Account | None = None) -> bool:
+    """Forget the tokens, and revoke them where the server allows it. False if there were none."""
+    before = await status(url, account=account)
+    await _with_auth(url, account, None, lambda auth: auth.delete_tokens())
+    return before.state != "not_authorized"
+
+
+async def status(url: str, *, account: Account | None = None) -> LoginStatus:
+    """What is stored. The server is not asked."""
+    found = await _with_auth(url, account, None, lambda auth: auth.status())
+    return LoginStatus(found.state, found.scopes)
+
+
+async def _with_auth(
+    url: str, account: Account | None, how: Login | None, work: Callable[[UserAuth], Awaitable[T]]
+) -> T:
+    require_extra()
+    from mcp.client.oauth import OAuthError
+
+    from ferrule.mcp.authorization import authentication
+
+    remote = Remote(url)
+    auth = authentication(url, account or current_account(), how)
+
+    async def attempt() -> T:
+        try:
+            return await work(auth)
+        except OAuthError as error:
+            raise LoginFailed(scrub(f"OAuth with {remote.shown} failed: {error}")) from None
+
+    return await loop.on_loop(attempt)
