@@ -47,8 +47,11 @@ async def test_sandbox_variables_clock_randomness_and_set_order_come_back(
 ):
     monkeypatch.chdir(tmp_path)
     draw = "[time.time(), random.random(), str(uuid.uuid4()), str(datetime.datetime.now()), *set('abcdefg')]"
+    modules = "datetime, random, time, uuid"
+    if executor == "monty":  # which has no uuid
+        draw, modules = draw.replace("str(uuid.uuid4()), ", ""), modules.removesuffix(", uuid")
     script = [
-        f"import datetime, random, time, uuid\ndrawn = {draw}",
+        f"import {modules}\ndrawn = {draw}",
         f"time.sleep(0.01)\ndrawn += {draw}\nawait self.pay(repr(drawn))\nawait self.wire('wired')",
     ]
     agent = writer(executor)

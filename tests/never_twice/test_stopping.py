@@ -8,7 +8,7 @@ import weakref
 import pytest
 
 import ferrule
-from ferrule import Agent, FakeLLMClient, ModelUnavailable, RunCancelled, tool
+from ferrule import Agent, FakeLLMClient, ModelUnavailable, RunCancelled, sandbox, tool
 from tests.never_twice.waiting import asked, paused, status
 from tests.sandbox.waiting import gone, until
 
@@ -121,9 +121,15 @@ async def test_code_cannot_catch_its_release_and_go_on(desk, done):
     assert (await work(desk), done) == ("end", ["guarded"])
 
 
-async def test_a_released_run_holds_no_sandbox_task_agent_or_ownership(desk, done, runtime):
+async def test_a_released_run_holds_no_sandbox_task_agent_or_ownership(desk, runtime, monkeypatch):
     runtime.gate.idle_s, agents = 0.05, []
-    model = FakeLLMClient(["import os\nawait self.append(str(os.getpid()))\nawait self.guarded()"])
+    model, pids, open_sandbox = FakeLLMClient(["await self.guarded()"]), [], sandbox.open_sandbox
+
+    async def noting_the_pid(spec, host):
+        pids.append((box := await open_sandbox(spec, host)).pid)
+        return box
+
+    monkeypatch.setattr(sandbox, "open_sandbox", noting_the_pid)
 
     def build():
         agents.append(weakref.ref(agent := desk(llm=model)))
@@ -131,7 +137,7 @@ async def test_a_released_run_holds_no_sandbox_task_agent_or_ownership(desk, don
 
     tasks = asyncio.all_tasks()
     await paused(runtime.gate.call(runtime.target(build, "work")[0], options=runtime.options(wait=False)))
-    await until(lambda: gone(int(done[0])) and asyncio.all_tasks() == tasks)
+    await until(lambda: gone(pids[0]) and asyncio.all_tasks() == tasks)
     await until(lambda: gc.collect() is not None and agents[0]() is None)
     assert [tuple(row) for row in runtime.journal.db.read("SELECT status, owner FROM runs")] == [
         ("waiting", None)

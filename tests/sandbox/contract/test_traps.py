@@ -133,3 +133,13 @@ async def test_the_loop_runs_while_a_cell_computes(start):
     running.cancel()
     with pytest.raises(asyncio.CancelledError):
         await running
+
+
+async def test_a_refused_change_is_undone_and_no_call_follows_it(box, host):
+    def refuse(request, args):
+        raise ValueError("not that one")
+
+    host.fields["rows"], host._change = [1], refuse
+    cell = await box.run("rows = self.rows\nrows.append(2)\nself.add(1, 2)")
+    assert cell.error.endswith("ValueError: not that one") and host.calls == []
+    assert await box.value("return [rows, self.rows]") == [[1], [1]]

@@ -80,9 +80,9 @@ class Dict(Tracked, dict[Any, Any]):
         return self
 
 
-class Counter(Dict, collections.Counter[Any]):  # type: ignore[misc]
+class Counter(Dict, collections.Counter[Any]):
     _plain: Any = collections.Counter
-    update, __ior__ = collections.Counter.update, collections.Counter.__ior__  # type: ignore[assignment]
+    update, __ior__ = collections.Counter.update, collections.Counter.__ior__
 
 
 class DefaultDict(Dict):

@@ -43,6 +43,10 @@ class MontySandbox:
         return cls(worker, spec, host)
 
     @property
+    def pid(self) -> int | None:
+        return self._worker.pid
+
+    @property
     def computing(self) -> bool:
         return self._requests is not None and self._requests.computing
 

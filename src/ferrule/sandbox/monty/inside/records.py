@@ -58,11 +58,6 @@ class Value(Like):
             raise TypeError("`in` does not work on this value in this Python; use one of its fields")
         return plain(part) in (self._searched if self._plain is None else self._plain)
 
-    def __getitem__(self, index):
-        if self._plain is None:
-            raise TypeError("this value cannot be indexed in this Python; use a slice, or one of its fields")
-        return self._plain[index]
-
     def __str__(self):
         return self._text
 
