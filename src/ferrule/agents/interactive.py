@@ -95,7 +95,7 @@ class InteractiveAgent(Agent):
         self.event_manager.add(Message(text))
         return text if echo else None
 
-    async def handle(self, notification: dict[str, list[Any]]) -> RespondResult:
+    async def handle(self, notification: dict[str, list[Any]]) -> RespondResult:  # type: ignore[empty-body]
         """Respond to what has arrived. The user reads your plain text, and a reply that is only text ends
         the turn."""
         ...

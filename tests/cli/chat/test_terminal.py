@@ -219,3 +219,46 @@ def test_a_queue_starts_a_turn_and_what_was_being_typed_is_kept(cli, model, tmp_
     (tmp_path / "built").touch()
     seat.sees("It is built.\n\n> half a li")
     assert "{'files': ['built']}" in server.requests[0].text
+
+
+CODER = """
+from ferrule import InteractiveAgent, ShellTools, TodoManager
+
+class Coder(InteractiveAgent):
+    def __init__(self):
+        self.shell = ShellTools("repo")
+        self.todos = TodoManager()
+"""
+
+
+@pytest.mark.slow
+def test_an_edit_shows_its_diff_in_the_folder_that_a_reopened_shell_was_left_in(cli, model, tmp_path):
+    (tmp_path / "coder.py").write_text(CODER)
+    (tmp_path / "ferrule.toml").write_text('[[policy]]\ntool = "shell_tools.replace"\nthen = "ask"\n')
+    (file := tmp_path / "repo" / "src" / "sum.py").parent.mkdir(parents=True)
+    file.write_text("def add(a, b):\n    return a - b\n")
+    server = model(
+        [
+            "await self.shell.run('cd src; export WHO=ada'); self.todos.add('Mend add')",
+            Reply("Planned."),
+            "await self.shell.replace('sum.py', 'a - b', 'a + b')\n"
+            "print((await self.shell.run('echo $WHO')).stdout, self.todos.status())",
+            "await self.shell.run('touch started; sleep 600', timeout=900)",
+            Reply("Fine."),
+        ]
+    )
+    cli("chat", "coder.py:Coder", stdin="Plan it\n")
+    seat = Seat(cli, "--continue")
+    seat.types("Do it")
+    seat.asked("[a]lways:")
+    assert "-    return a - b\n  +    return a + b" in seat.text and "a - b" in file.read_text()
+    seat.types("y", at="[a]lways:")
+    seat.until((file.parent / "started").exists)
+    assert "a + b" in file.read_text()
+    assert "ada" in server.requests[-1].last_text and "Mend add" in server.requests[-1].last_text
+    seat.child.sendintr()
+    seat.sees("Stopped.")
+    seat.types("Never mind")
+    seat.sees("Fine.")
+    seat.leaves()
+    assert "sleep 600" in server.requests[-1].last_text

@@ -35,16 +35,15 @@ def find(commands: Mapping[str, Command], line: str) -> tuple[Command, str] | No
     if not (found := _COMMAND.fullmatch(line)):
         return None
     if (name := found[1].lower()) not in commands:
-        raise NotFound(
-            f"there is no command /{name[:60]}{nearest(name, commands)}. See /help, or send it as //{name[:60]}"
-        )
+        raise NotFound(f"there is no command /{name[:60]}{nearest(name, commands)}; // sends it as text")
     return commands[name], found[2] or ""
 
 
 async def _help(front: Front, _: str) -> None:
     names = {f"/{name} {each.argument_hint}": each.help for name, each in front.commands.items()}
     width = max(map(len, names)) + 2
-    front.screen.note(*([(name.ljust(width), "bold"), text] for name, text in names.items()))
+    for name, text in names.items():
+        front.screen.note([(name.ljust(width), "bold"), text])
     front.screen.note("Ctrl-C stops a turn, Ctrl-D leaves, Alt-Enter starts a new line, Tab completes.")
 
 

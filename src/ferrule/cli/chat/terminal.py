@@ -20,7 +20,7 @@ from ferrule.runtime.chats.turns import Turn
 
 RECAP_TURNS = 5
 STUCK_S = 3.0
-"""A turn that has not stopped this long after Ctrl-C holds the event loop, so another one ends the program."""
+"""A turn that has not stopped this long after Ctrl-C holds the event loop, so one more ends the program."""
 
 
 class Terminal(Front):

@@ -9,6 +9,7 @@ from ferrule.agents.interactive import InteractiveAgent
 from ferrule.catalog.members import prefix_of
 from ferrule.core.errors import Conflict
 from ferrule.runtime import factories
+from ferrule.tools.todos.tools import TodoManager
 
 if TYPE_CHECKING:
     from ferrule.runtime.runtime import Runtime
@@ -22,6 +23,7 @@ class Assistant(InteractiveAgent):
     and never guess at what they could tell you. Ask when a request is unclear. Be brief."""
 
     def __init__(self, tools: Iterable[object] = ()) -> None:
+        self.todos = TodoManager()
         for each in tools:
             name = prefix_of(each)
             while hasattr(self, name):

@@ -152,8 +152,10 @@ def account_of(journal: Journal, run: RunRecord) -> dict[str, Any]:
         if call.kind == "tool" and call.effect in ("once", "idempotent"):
             line = summary(call.name, call_view(values, call).arguments, 120)
             resolution = decided.get(call.attempt or "", "pending")
-            if call.status == "completed" or (call.status == "unknown" and resolution == "done"):
+            if call.status == "completed":
                 done.append(line)
+            elif call.status == "unknown" and resolution == "done":
+                done.append(f"{line}, which was cut off and may have done only part")
             elif call.status == "running" or (call.status == "unknown" and resolution == "pending"):
                 doubtful.append(line)
     if len(done) > MAX_CALLS_TOLD:
