@@ -51,3 +51,12 @@ def test_a_reader_that_goes_away_causes_no_traceback(cli):
 def test_a_broken_project_is_named_by_file_and_line(cli, tmp_path):
     (tmp_path / "ferrule.toml").write_text('serve = []\nmodle = "openai/x"\n')
     assert cli("tools", status=2).err.endswith("ferrule.toml:2: unknown setting modle; did you mean model?\n")
+
+
+def test_the_chosen_folder_is_where_relative_paths_start(cli, tmp_path, tmp_path_factory):
+    (tmp_path / "reader.py").write_text("def read(name: str) -> str:\n    return open(name).read()\n")
+    (tmp_path / "args.json").write_text('{"name": "note.txt"}')
+    (tmp_path / "note.txt").write_text("here")
+    cli.folder = tmp_path_factory.mktemp("elsewhere")
+    assert cli.json("run", "reader.py:read", "--args", "@args.json", "-C", tmp_path)["result"] == "here"
+    assert "does not exist" in cli.json("-C", "missing", "runs", status=2)["error"]

@@ -20,7 +20,7 @@ FILES = ("ferrule.toml", "support.py", "orders.py", "stand_in.py", "main.py", ".
 @app.command()
 def init(folder: Annotated[str, typer.Argument(metavar="[DIR]")] = ".") -> None:
     """Write a starter project. No file is ever overwritten."""
-    root = (Path(invocation.project or ".").expanduser() / Path(folder).expanduser()).resolve()
+    root = Path(folder).expanduser().resolve()
     wanted = {name: (_starter() / name).read_bytes() for name in FILES}
     try:
         missing = [name for name in FILES if not os.path.lexists(root / name)]
@@ -46,7 +46,7 @@ def init(folder: Annotated[str, typer.Argument(metavar="[DIR]")] = ".") -> None:
             f"Wrote {', '.join(missing)} in {root}. Try:"
             if missing
             else f"{root} has the starter already. Try:",
-            *([f"  cd {shlex.quote(str(root))}"] if root != Path.cwd() else []),
+            *([f"  cd {shlex.quote(str(root))}"] if str(root) != invocation.shell_folder() else []),
             "  " + invocation.command_line("call", "support.order", "--args", '{"order_id": "A-1001"}'),
             "  " + invocation.command_line("run", "support.py:Support.handle", "--args", ticket),
         ],

@@ -14,11 +14,30 @@ if TYPE_CHECKING:
 project: str | None = None
 """The folder that `-C` named."""
 
+_typed_in: str | None = None
+
 
 def choose_project(folder: str | None) -> None:
-    global project
-    if folder is not None:
-        project = folder
+    """Work in that folder, as git and make do, so that relative paths in user code mean the same."""
+    global project, _typed_in
+    if folder is None:
+        return
+    _typed_in = shell_folder()
+    if home := os.environ.get("FERRULE_HOME"):  # another home would be another journal
+        os.environ["FERRULE_HOME"] = os.path.abspath(os.path.expanduser(home))
+    root = os.path.abspath(os.path.expanduser(folder))
+    try:
+        os.chdir(root)
+    except FileNotFoundError:
+        raise ConfigError(f"the project folder {root} does not exist") from None
+    except OSError as error:
+        raise ConfigError(f"cannot work in {root}: {error.strerror}") from None
+    project = os.environ["PWD"] = os.getcwd()
+
+
+def shell_folder() -> str:
+    """Where the command was typed, and so where its advice will be pasted."""
+    return _typed_in or os.getcwd()
 
 
 def open_runtime(*, model: str | None = None) -> Runtime:
@@ -41,5 +60,5 @@ def command_line(*words: str, within: str | None = None) -> str:
     """A command that works when it is pasted. `within` is the project that it must act on."""
     from ferrule.runtime.terminal import program
 
-    elsewhere = within is not None and within != os.getcwd()
+    elsewhere = within is not None and within != shell_folder()
     return shlex.join([program(), *(["-C", within] if within and elsewhere else []), *words])
