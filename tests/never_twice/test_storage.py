@@ -114,3 +114,13 @@ async def test_prune_keeps_a_cancelled_run_whose_outcome_is_unknown(runtime):
     await asyncio.sleep(0.01)
     await runtime.admin("runs.prune", older_than=0.001)
     assert [each.id for each in await runtime.approvals()] == [doubt.id]
+
+
+async def test_prune_removes_the_budgets_that_no_run_is_left_to_spend(runtime):
+    await ferrule.approve((await paused(ferrule.run(Store().secret, run_id="a", wait=False, max_cost=1))).id)
+    await ferrule.run(Store().secret, run_id="a")
+    await paused(ferrule.run(Store().secret, run_id="b", wait=False, max_cost=1))
+    assert count(runtime, "budgets") == 2
+    await asyncio.sleep(0.01)
+    await runtime.admin("runs.prune", older_than=0.001)
+    assert count(runtime, "budgets") == 1

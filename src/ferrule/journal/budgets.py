@@ -109,6 +109,15 @@ def _settle(tx: Transaction, row: str, cost: int | None) -> None:
     tx.execute("DELETE FROM reservations WHERE id = ?", (row,))
 
 
+def forget_unused(tx: Transaction, ids: set[str]) -> None:
+    """Remove those of the budgets that no run spends from, directly or through one inside them."""
+    if not ids:
+        return
+    sql = "SELECT budget FROM runs WHERE budget IS NOT NULL UNION SELECT budget FROM reservations"
+    used = {each for row in tx.execute(sql).fetchall() for each in chain(row["budget"])}
+    tx.executemany("DELETE FROM budgets WHERE id = ?", [(id,) for id in ids - used])
+
+
 def holders(db: Database) -> list[str]:
     return [row["owner"] for row in db.read("SELECT DISTINCT owner FROM reservations")]
 

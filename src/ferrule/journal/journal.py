@@ -176,6 +176,8 @@ def _bury(tx: Transaction, owner: str) -> None:
 
 
 def _remove(tx: Transaction, keys: list[int]) -> None:
+    theirs = {id for key in keys if (run := runs.locked(tx, key)) for id in budgets.chain(run.budget)}
     for key in keys:
         for forget in (blobs.forget, approvals.delete, calls.delete, runs.delete):
             forget(tx, key)
+    budgets.forget_unused(tx, theirs)
