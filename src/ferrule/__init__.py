@@ -68,6 +68,10 @@ _PUBLIC = {
     "gate.options": ("Limits",),
     "gate.rules": ("Rule",),
     "journal.views": ("Approval",),
+    "mcp.factory": ("MCPManager",),
+    "mcp.results": ("MCPResource", "MCPResult"),
+    "mcp.servers": ("OAuthConfig",),
+    "mcp.tool": ("MCPTool",),
     "models.client": ("CompletionClient", "RetryConfig", "get_llm_client"),
     "models.contract": (
         "ContextOverflow",
@@ -83,6 +87,7 @@ _PUBLIC = {
     "runtime.chats.chat": ("Chat",),
     "runtime.chats.turns": ("Turn",),
     "runtime.default": (
+        "answer",
         "approvals",
         "approve",
         "cancel",

@@ -65,6 +65,11 @@ from ferrule.gate.inbox import Waiting as Waiting
 from ferrule.gate.options import Limits as Limits
 from ferrule.gate.rules import Rule as Rule
 from ferrule.journal.views import Approval as Approval
+from ferrule.mcp.factory import MCPManager as MCPManager
+from ferrule.mcp.results import MCPResource as MCPResource
+from ferrule.mcp.results import MCPResult as MCPResult
+from ferrule.mcp.servers import OAuthConfig as OAuthConfig
+from ferrule.mcp.tool import MCPTool as MCPTool
 from ferrule.models.client import CompletionClient as CompletionClient
 from ferrule.models.client import RetryConfig as RetryConfig
 from ferrule.models.client import get_llm_client as get_llm_client
@@ -77,6 +82,7 @@ from ferrule.models.contract import ToolCall as ToolCall
 from ferrule.models.contract import Usage as Usage
 from ferrule.models.fake import FakeLLMClient as FakeLLMClient
 from ferrule.models.prices import Price as Price
+from ferrule.runtime.default import answer as answer
 from ferrule.runtime.default import approvals as approvals
 from ferrule.runtime.default import approve as approve
 from ferrule.runtime.default import cancel as cancel

@@ -1,4 +1,4 @@
-"""`approvals`, `approve`, `reject`, `resolve` and `revoke`: answer what waits for a person."""
+"""`approvals`, `approve`, `reject`, `answer`, `resolve` and `revoke`: answer what waits for a person."""
 
 from __future__ import annotations
 
@@ -67,6 +67,15 @@ async def reject(id: Id, reason: Reason = "") -> None:
     async with open_runtime() as runtime:
         decided = await runtime.reject(id, reason)
         output.result(decided, _decided(runtime, decided, "Rejected"))
+
+
+@app.command()
+async def answer(id: Id, fields: Annotated[str, typer.Argument(metavar="[JSON]")] = "{}") -> None:
+    """Answer a question that an MCP server has asked."""
+    given = read_json(fields, "the answer")
+    async with open_runtime() as runtime:
+        decided = await runtime.admin("approvals.answer", id=id, answer=given)
+        output.result(decided, [f"Answered {decided.tool}."])
 
 
 @app.command()

@@ -140,7 +140,7 @@ def _block(text: Any, margin: str, style: str, height: int | None) -> list[list[
 
 
 def _decision(approval: Approval) -> list[Piece]:
-    what = "approval" if approval.kind == "approval" else "unknown outcome"
+    what = "unknown outcome" if approval.kind == "unknown" else approval.kind
     by = f" by {approval.decided_by}" if approval.decided_by else ""
     why = approval.reason or (approval.rule if approval.status == "pending" else "")
     return [f"  {what} {approval.id}: ", status(approval.status), by, f" ({why})" if why else ""]

@@ -12,7 +12,9 @@ from ferrule.runtime.terminal import argument_lines
 
 def requests(approvals: Iterable[Approval]) -> Iterator[Line]:
     for each in approvals:
-        what = "needs approval, by" if each.kind == "approval" else "has an unknown outcome:"
+        what = {"approval": "needs approval, by", "question": "asks:"}.get(
+            each.kind, "has an unknown outcome:"
+        )
         yield [(each.id, "yellow"), "  ", (each.tool, "bold"), f" in run {each.run_id} {what} {each.rule}"]
         yield from (f"  {line}" for line in argument_lines(each))
         if each.expires_at:
@@ -20,6 +22,9 @@ def requests(approvals: Iterable[Approval]) -> Iterator[Line]:
         if each.kind == "approval":
             yield f"  To approve: {command_line('approve', each.id)}"
             yield f"  To reject:  {command_line('reject', each.id)}"
+        elif each.kind == "question":
+            yield f"  To answer:  {command_line('answer', each.id)} JSON"
+            yield f"  To decline: {command_line('reject', each.id)}"
         else:
             resolve = command_line("resolve", each.id)
             yield f"  If it took effect: {resolve} --done RESULT_JSON"

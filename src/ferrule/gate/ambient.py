@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ferrule.core.errors import ConfigError, NotFound
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Awaitable, Callable
 
     from ferrule.core.principal import Principal
     from ferrule.gate.call import Call
@@ -19,6 +19,10 @@ CALL: ContextVar[Call | None] = ContextVar("ferrule.call", default=None)
 GATE: ContextVar[Gate | None] = ContextVar("ferrule.gate", default=None)
 CALLER: ContextVar[Principal] = ContextVar("ferrule.caller")
 """Whom an admin operation acts for."""
+BUILDING: ContextVar[list[Callable[[], Awaitable[None]]] | None] = ContextVar(
+    "ferrule.building", default=None
+)
+"""While a run's factory builds its agent: the cleanups of the run to come."""
 # An application opens its runtime in one task and serves requests in others, which share no context.
 OPEN_GATES: list[Gate] = []
 
@@ -30,6 +34,13 @@ def enclosing_call() -> Call | None:
     """A task that outlives the run which started it is outside that run."""
     call = CALL.get()
     return None if call is None or call.run.finished else call
+
+
+def run_cleanups() -> list[Callable[[], Awaitable[None]]] | None:
+    """Where to note what should be closed when the run ends. What a one-call run opens outlasts it."""
+    if call := enclosing_call():
+        return call.run.cleanups if call.run.record.kind == "run" else None
+    return BUILDING.get()
 
 
 def current_call() -> Call:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from ferrule.core.operation import Effect, Operation
 from ferrule.core.plain import digest, fingerprint
 from ferrule.core.principal import Principal
 from ferrule.gate import caps, seats, unknown
-from ferrule.gate.ambient import CALL, GATE, enclosing_call
+from ferrule.gate.ambient import BUILDING, CALL, GATE, enclosing_call
 from ferrule.gate.call import Call
 from ferrule.gate.fields import Fields
 from ferrule.gate.inbox import Waiting, announce_all, any_decided, still_pending
@@ -83,8 +83,9 @@ class Entry:
     async def _stretch(self) -> Any:
         lane = None if isinstance(self.target, Operation) else Lane.take()
         run = None
+        built: list[Callable[[], Awaitable[None]]] = []
         try:
-            operation = self.target if isinstance(self.target, Operation) else await self._build(lane)
+            operation = self.target if isinstance(self.target, Operation) else await self._build(lane, built)
             run = Run(self.gate, self._new_record(operation), self.principal, self.options)
             run.lane, run.announced, run.outer = lane, self.announced, self.outer.run if self.outer else None
             root = self._root(run, operation)
@@ -119,6 +120,8 @@ class Entry:
                 lane.give_back()
                 if run:
                     run.lane = None
+            while built:
+                await built.pop()()
 
     async def _halt_outer(self, status: RunStatus, why: BaseException) -> None:
         """A child that can be resumed must not fail its parent for good."""
@@ -128,7 +131,7 @@ class Entry:
             call.run.stop(status, why)
             await call.run.unwind(call)
 
-    async def _build(self, lane: Lane | None) -> Operation:
+    async def _build(self, lane: Lane | None, built: list[Callable[[], Awaitable[None]]]) -> Operation:
         """On the thread that will run the agent's sync tools, and outside any run."""
         assert lane is not None
         build = self.target
@@ -136,6 +139,7 @@ class Entry:
         def outside() -> Any:
             CALL.set(None)
             GATE.set(self.gate)
+            BUILDING.set(built)
             return build()  # type: ignore[operator]
 
         lane.pinned = lane.blocked = True

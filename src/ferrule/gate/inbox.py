@@ -43,6 +43,8 @@ def request_for(approval: Approval) -> str:
     call = summary(approval.tool, approval.arguments)
     if approval.kind == "approval":
         return f"{call} needs approval (`ferrule approve {approval.id}`)"
+    if approval.kind == "question":
+        return f"{call} asks for input (`ferrule answer {approval.id}`)"
     return f"the outcome of {call} is unknown (`ferrule resolve {approval.id}`)"
 
 

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from ferrule.core.secrets import scrub
 from ferrule.gate.call import Call
 from ferrule.gate.inbox import decision_on
 from ferrule.gate.run import Released
@@ -20,7 +21,7 @@ EXPIRES_S = 3600.0
 async def ask(call: Call, question: dict[str, Any]) -> ApprovalRecord:
     """The question, once it is `approved` with the answer as its `result`, `rejected` or `expired`."""
     run, id, now = call.run, approvals.new_id(), time.time()
-    stored, owner = run.values.write(run.values.encode(question)), run.gate.journal.owners.me
+    stored = run.values.write(run.values.encode(question))
 
     def request(key: int) -> ApprovalRecord:
         return ApprovalRecord(
@@ -30,8 +31,7 @@ async def ask(call: Call, question: dict[str, Any]) -> ApprovalRecord:
             kind="question",
             tool=call.name,
             arguments=stored,
-            rule=question["message"],
-            attempt_owner=owner,
+            rule=scrub(question["message"]),
             created_at=now,
             expires_at=now + (run.gate.approval_expires_s or EXPIRES_S),
         )

@@ -92,7 +92,12 @@ class Policy:
         return any(rule.then == "ask" for rule, _ in self._matching(name, approval))
 
     def _match(self, name: str, approval: bool | str) -> list[tuple[Rule, Verdict]]:
-        rules = [(f"policy rule {n}", r) for n, r in enumerate(self.rules, 1) if fnmatchcase(name, r.tool)]
+        # An MCP tool `get-sum` is the method `get_sum`, and a rule must hold under either spelling.
+        rules = [
+            (f"policy rule {n}", rule)
+            for n, rule in enumerate(self.rules, 1)
+            if fnmatchcase(name, rule.tool) or fnmatchcase(name.replace("-", "_"), rule.tool)
+        ]
         if approval:
             rules.append(("the tool's own rule", Rule(then="ask", when="" if approval is True else approval)))
         matched = []

@@ -76,12 +76,18 @@ def end_attempt(tx: Transaction, id: str, note: str | None = None) -> None:
 
 
 def withdraw(tx: Transaction, run: int, call: int | None = None) -> None:
-    """Take back requests for approval that no call waits on any more. Unknown outcomes stay."""
+    """Take back approvals and questions that no call waits on any more. Unknown outcomes stay."""
     tx.execute(
         "UPDATE approvals SET status = 'withdrawn', decided_at = :now WHERE run = :run"
-        " AND (:call IS NULL OR call = :call) AND kind = 'approval' AND +status = 'pending'",
+        " AND (:call IS NULL OR call = :call) AND kind <> 'unknown' AND +status = 'pending'",
         {"run": run, "call": call, "now": time.time()},
     )
+
+
+def withdraw_questions(tx: Transaction, run: int) -> None:
+    """The calls that asked them have been cut off, so no answer could reach them."""
+    sql = "UPDATE approvals SET status = 'withdrawn' WHERE run = ? AND kind = 'question'"
+    tx.execute(f"{sql} AND +status = 'pending'", (run,))
 
 
 def any_unknown(tx: Transaction, run: int) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from ferrule.core.errors import Conflict, Denied, NotFound, ToolFailed, nearest
 from ferrule.core.principal import Principal
@@ -17,6 +17,7 @@ from ferrule.store.writer import Transaction
 _ANSWERED_WITH = {
     "approval": "waits for approval; answer it with `approve` or `reject`",
     "unknown": "is an unknown outcome; answer it with `resolve` and --done, --retry or --failed",
+    "question": "is a question; answer it with `answer` or `reject`",
 }
 
 
@@ -33,7 +34,22 @@ async def reject(journal: Journal, who: Principal, id: str, reason: str) -> Appr
     def record(tx: Transaction, request: ApprovalRecord, run: RunRecord) -> None:
         approvals.decide(tx, id, "rejected", who.person, reason=reason or None)
 
-    return await _decide(journal, who, id, "approval", record)
+    asked = approvals.get(journal.db, id)
+    return await _decide(
+        journal, who, id, "question" if asked and asked.kind == "question" else "approval", record
+    )
+
+
+async def answer(journal: Journal, who: Principal, id: str, check: Callable[[Any], object]) -> Approval:
+    """`check` is given the question, and returns the answer or raises."""
+    values = journal.values()
+
+    def record(tx: Transaction, question: ApprovalRecord, run: RunRecord) -> None:
+        stored = values.write_result(check(values.read_result(question.arguments)))
+        blobs.put(tx, run.key, values.blobs)
+        approvals.decide(tx, id, "approved", who.person, result=stored)
+
+    return await _decide(journal, who, id, "question", record)
 
 
 async def resolve_done(journal: Journal, who: Principal, id: str, result: object) -> Approval:
@@ -73,7 +89,7 @@ async def _decide(
     journal: Journal,
     who: Principal,
     id: str,
-    kind: Literal["approval", "unknown"],
+    kind: Literal["approval", "unknown", "question"],
     record: Callable[[Transaction, ApprovalRecord, RunRecord], None],
 ) -> Approval:
     if not who.person:

@@ -132,6 +132,7 @@ class Journal:
 
 def cut_off(tx: Transaction, run: int, why: str, owner: str | None) -> bool:
     """Turn the run's running `once` calls into unknown outcomes. True if it had any."""
+    approvals.withdraw_questions(tx, run)
     cut = [call for call in calls.running(tx, run) if call.effect == "once"]
     for call in cut:
         call.status = "unknown"

@@ -95,7 +95,7 @@ class CallRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ApprovalRecord:
-    """Something that waits for a person: a call to approve, or an unknown outcome to resolve."""
+    """Something that waits for a person: a call to approve, an unknown outcome, or a tool's question."""
 
     id: str
     run: int

@@ -25,7 +25,7 @@ MAX_SUMMARY = 300
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Approval:
-    """Something that waits for a person: a call to approve, or an unknown outcome to resolve."""
+    """Something that waits for a person: a call to approve, an unknown outcome, or a tool's question."""
 
     id: str
     kind: Literal["approval", "unknown", "question"]

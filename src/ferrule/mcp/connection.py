@@ -81,18 +81,17 @@ class Connection:
         return self.tools
 
     async def disconnect(self) -> None:
-        """End the session and the server's processes. The next use connects again."""
+        """End the session and the server's processes, once no call needs them. The next use reconnects."""
         await loop.on_loop(self._drop)
 
     async def close(self) -> None:
-        """Disconnect for good."""
+        """Disconnect for good, and cut off any call in flight."""
         self._closed = True
         await self.disconnect()
 
-    def close_soon(self) -> None:
-        """`close`, for a caller that cannot wait, such as the garbage collector."""
-        self._closed = True
-        if self._link is not None:
+    def disconnect_soon(self) -> None:
+        """For a caller that cannot wait, such as the garbage collector."""
+        if self.connected:
             loop.background().call_soon_threadsafe(lambda: loop.spawn(self._drop()))
 
     async def request(
@@ -177,7 +176,9 @@ class Connection:
 
     async def _drop(self) -> None:
         self._forget_inherited()
-        if self._link:
+        if self._link and self._link.exchanges and not self._closed:
+            self._link.retire()
+        elif self._link:
             await self._link.close()
 
     def _forget_inherited(self) -> None:

@@ -23,11 +23,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from ferrule import __version__
 from ferrule.mcp import diagnosis, loop
+from ferrule.mcp.accounts import Account
+from ferrule.mcp.authorization import authentication
 from ferrule.mcp.exchange import EXCHANGE, Exchange, paused
 from ferrule.mcp.failures import Code, ServerUnavailable
 from ferrule.mcp.log import ServerLog
-from ferrule.mcp.accounts import Account
-from ferrule.mcp.authorization import authentication
 from ferrule.mcp.servers import Login, Remote, Server, Stdio, Tool
 from ferrule.mcp.stdio import MAX_MESSAGE_BYTES, Process
 

@@ -301,6 +301,9 @@ class Runtime:
     async def reject(self, /, id: str, reason: str = "", **more: Any) -> Approval:
         return await self.admin("approvals.reject", id=id, reason=reason, **more)  # type: ignore[no-any-return]
 
+    async def answer(self, /, id: str, answer: dict[str, Any] | None = None, **more: Any) -> Approval:
+        return await self.admin("approvals.answer", id=id, answer=answer or {}, **more)  # type: ignore[no-any-return]
+
     async def resolve(
         self, /, id: str, outcome: Literal["done", "retry", "failed"], result: Any = None, **more: Any
     ) -> Approval:

@@ -63,6 +63,8 @@ def _tell(approval: Approval, waits: bool) -> None:
     ferrule = shlex.quote(program())
     if approval.kind == "approval":
         why, answer = f"{approval.tool} needs approval", f"To approve: {ferrule} approve {approval.id}"
+    elif approval.kind == "question":
+        why, answer = f"{approval.tool} asks for input", f"To answer: {ferrule} answer {approval.id} JSON"
     else:
         why = f"the outcome of {approval.tool} is unknown"
         answer = f"To settle it, with --done JSON, --retry or --failed: {ferrule} resolve {approval.id}"

@@ -39,6 +39,8 @@ class Answer:
     def covers(self, request: Approval) -> bool:
         if self.action != "hold" and (self.action == "resolve") != (request.kind == "unknown"):
             return False
+        if self.action == "approve" and request.kind == "question":
+            return False
         if isinstance(self.match, str):
             return fnmatchcase(request.tool, self.match)
         return bool(self.match(request))
@@ -97,11 +99,13 @@ class Approver:
             what = f"the outcome of {call} is unknown ({request.rule})"
             if request.kind == "approval":
                 what, verbs = f"{call} asked for approval", "approve, reject"
+            elif request.kind == "question":
+                what, verbs = f"{call} asked for input", "reject"
             failure = f'{what}, and the test has no answer. Call {verbs} or hold with "{request.tool}" first'
         except BaseException as error:  # pytest's own failures are not Exceptions
             failure = f"the test's function failed on {call}: {describe(error)}"
         self.failures.append(failure)
         refusal = Answer("*", "reject", {"reason": failure[:4000]})
-        if request.kind == "approval":
+        if request.kind != "unknown":
             return refusal
         return replace(refusal, action="resolve", details={"outcome": "failed", **refusal.details})

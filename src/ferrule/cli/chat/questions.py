@@ -36,6 +36,8 @@ class Question:
             try:
                 if self._approval.kind == "approval":
                     await self._approve()
+                elif self._approval.kind == "question":
+                    await self._answer()
                 elif not await self._resolve(optional):
                     return
             except _DecidedElsewhere:
@@ -45,7 +47,8 @@ class Question:
 
     def _lines(self, diff: str | None) -> Iterator[Line]:
         approval = self._approval
-        what = "needs approval, by" if approval.kind == "approval" else "may or may not have taken effect:"
+        known = {"approval": "needs approval, by", "question": "asks:"}
+        what = known.get(approval.kind, "may or may not have taken effect:")
         yield [(approval.tool, "bold yellow"), f" {what} {approval.rule}"]
         yield from argument_lines(approval)
         for line in diff.removesuffix("\n").split("\n") if diff else ():
@@ -58,6 +61,13 @@ class Question:
         elif answer in ("n", "no"):
             reason = await self._read("Reason for the agent (optional): ")
             await self._runtime.reject(self._approval.id, reason[:MAX_REASON])
+
+    async def _answer(self) -> None:
+        answer = await self._read("Your answer as a JSON object, or [n]o to decline: ")
+        if answer.lower() in ("n", "no"):
+            await self._runtime.reject(self._approval.id)
+        elif answer:
+            await self._runtime.answer(self._approval.id, read_json(f" {answer}", "That"))
 
     async def _resolve(self, optional: bool) -> bool:
         id, choice = self._approval.id, "or Enter to say later" if optional else "[r]un it again"

@@ -45,6 +45,15 @@ class Approvals:
         return await decisions.reject(self._journal, CALLER.get(), id, reason)
 
     @tool(effect="idempotent")
+    async def answer(self, id: str, answer: dict[str, Any]) -> Approval:
+        """Answer a tool's question with the fields that its schema asks for. `reject` declines it."""
+        from ferrule.mcp.elicitation import checked_answer
+
+        return await decisions.answer(
+            self._journal, CALLER.get(), id, lambda asked: checked_answer(asked, answer)
+        )
+
+    @tool(effect="idempotent")
     async def resolve(
         self,
         id: str,
