@@ -53,6 +53,16 @@ def test_mistakes_are_named(cli, arguments, stdin, said):
     assert said in cli("chat", *arguments, stdin=stdin, status=2).err
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("encoding", "end"), [("utf-16", "\r\n"), ("cp1252", "\r")])
+def test_a_file_as_windows_or_an_old_mac_saves_it_reads_like_a_clean_one(cli, model, encoding, end):
+    server = model([Reply("Oui."), Reply("Non.")])
+    process = cli.start("chat")
+    process.stdin.buffer.write(f"café 5 €{end}thé{end}".encode(encoding))
+    assert cli.finish(process).out == "Oui.\nNon.\n"
+    assert "['café 5 €']" in server.requests[0].last_text and "['thé']" in server.requests[1].last_text
+
+
 def test_no_character_of_a_reply_controls_the_terminal_and_writing_is_kept():
     shown = set(prose("".join(map(chr, range(sys.maxunicode + 1)))))
     controls = {*map(chr, [*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)])}

@@ -146,7 +146,8 @@ class Screen:
         info = call_view(call.run.values, call.record)
         if call not in self._begun:
             earlier = "  (done earlier)" if call.replayed else ""
-            self.note([(f"  · {summary(info.name, info.arguments, STEP_WIDTH)}{earlier}", "dim")])
+            given = {name: value for name, value in info.arguments.items() if name in call.supplied}
+            self.note([(f"  · {summary(info.name, given, STEP_WIDTH)}{earlier}", "dim")])
         (self._begun.discard if ended else self._begun.add)(call)
         if ended and info.error:
             self.note([(f"    failed: {info.error[: 2 * STEP_WIDTH]}", "red")])
