@@ -85,7 +85,7 @@ async def test_on_monty_a_result_is_text_and_what_is_missing_says_so(runtime, wo
 result = await self.shell.run("seq 3 | tee a")
 match, refusals = await self.shell.read("a", lines=(2, 2)), []
 await self.shell.replace(match, "two")
-for attempt in (lambda: match[2:2], lambda: self.todos.add("x").v):
+for attempt in (lambda: match[2], lambda: self.todos.add("x").v):
     try:
         attempt()
     except (AttributeError, TypeError) as error:
