@@ -46,6 +46,13 @@ def of_run(db: Database, run: int, *, after: int = 0, limit: int = -1) -> list[C
     return [CallRecord(**row) for row in db.read(sql, {"run": run, "after": after, "limit": limit})]
 
 
+def last_epoch(db: Database, run: int) -> int:
+    """The run's epoch when it last recorded a new call."""
+    return int(
+        db.read("SELECT max(epoch) AS epoch FROM calls WHERE run = :run", {"run": run})[0]["epoch"] or 1
+    )
+
+
 def with_state(db: Database, run: int) -> list[CallRecord]:
     sql = "SELECT * FROM calls WHERE run = :run AND state IS NOT NULL ORDER BY id"
     return [CallRecord(**row) for row in db.read(sql, {"run": run})]

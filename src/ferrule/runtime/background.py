@@ -19,7 +19,7 @@ from ferrule.core.response import describe
 from ferrule.gate.ambient import enclosing_call
 from ferrule.gate.inbox import Waiting
 from ferrule.gate.options import RunOptions
-from ferrule.journal import budgets, runs
+from ferrule.journal import budgets, calls, runs
 from ferrule.journal.records import RunRecord
 from ferrule.runtime.handle import RunHandle
 from ferrule.store.writer import JournalUnwritable
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("ferrule")
 
 MAX_RESUMING = 64
+MAX_FRUITLESS = 3
 SWEEP_S = 5.0
 
 
@@ -51,7 +52,7 @@ class Background:
         self, factory: Any, method: str, args: Mapping[str, Any] | Iterable[Any], options: RunOptions
     ) -> RunHandle:
         target, reference = self._runtime.target(factory, method)
-        id = options.id or f"{int(time.time()):08x}{os.urandom(4).hex()}"
+        id = options.id or _new_id(method)
         tenant = options.principal.tenant if options.principal else self._runtime.tenant
         handle = RunHandle(self._runtime, id, tenant, self.carry)
         # A factory that cannot be imported exists only here, so its run has to stay to be carried on.
@@ -150,9 +151,27 @@ class Background:
             if len(self._resuming) >= MAX_RESUMING or self._closed:
                 break
             if run.key not in self._resuming and self._unable.get(run.key) != run.due_at:
+                if self._gives_up_on(run):
+                    continue
                 self._resuming.add(run.key)
                 self.carry(self._resume(run), run.tenant, run.id)
         return SWEEP_S
+
+    def _gives_up_on(self, run: RunRecord) -> bool:
+        """It may be what ends its process, and would then take the service down at every start."""
+        if run.status != "interrupted":
+            return False
+        # Each resume takes two epochs: one to claim the run, and one to let it go.
+        fruitless = (run.epoch - calls.last_epoch(self._runtime.journal.db, run.key)) // 2
+        if fruitless < MAX_FRUITLESS:
+            return False
+        self._unable[run.key] = run.due_at
+        log.warning(
+            "run %s was resumed %d times and got no further, so it is left alone: it may be what ends "
+            "its process. To try again: ferrule resume %s",
+            *(run.id, fruitless, run.id),
+        )
+        return True
 
     async def _resume(self, run: RunRecord) -> None:
         try:
@@ -167,6 +186,16 @@ class Background:
         finally:
             self._resuming.discard(run.key)
             self._runtime.journal.db.signals.wake()
+
+
+def _new_id(method: str) -> str:
+    """A call that is entered again finds the runs that it started before."""
+    if (call := enclosing_call()) is None:
+        return f"{int(time.time()):08x}{os.urandom(4).hex()}"
+    kind = f"start:{method}"
+    with call.run.lock:
+        ordinal = call.ordinals[kind] = call.ordinals.get(kind, 0) + 1
+    return digest(f"{call.idempotency_key} {kind} {ordinal}")[:16]
 
 
 def _budget_from_parent(options: RunOptions, id: str) -> str | None:
