@@ -4,7 +4,7 @@ import pytest
 
 from ferrule.cli.chat.screen import prose
 from tests.support.commands import read_until
-from tests.support.model_server import Reply
+from tests.support.model_server import Error, Reply
 
 
 def test_each_line_is_a_turn_with_what_the_project_serves(cli, model, ledger):
@@ -61,6 +61,17 @@ def test_a_file_as_windows_or_an_old_mac_saves_it_reads_like_a_clean_one(cli, mo
     process.stdin.buffer.write(f"café 5 €{end}thé{end}".encode(encoding))
     assert cli.finish(process).out == "Oui.\nNon.\n"
     assert "['café 5 €']" in server.requests[0].last_text and "['thé']" in server.requests[1].last_text
+
+
+@pytest.mark.slow
+def test_a_summary_is_no_reply_and_stands_in_for_the_history_of_a_reopened_chat(cli, model):
+    overflow = Error(400, "maximum context length exceeded", "context_length_exceeded")
+    answers = iter([Reply("Long. " * 500), overflow, Reply("Two."), Reply("Three.")])
+    server = model(lambda request: next(answers) if request.json.get("tools") else Reply("THE GIST"))
+    ended = cli("chat", "--json", stdin="one\ntwo\n")
+    assert ended.json["turns"][1]["replies"] == ["Two."] and "THE GIST" not in ended.err
+    assert cli("chat", "--continue", stdin="three\n").out == "Three.\n"
+    assert "THE GIST" in server.requests[-1].text and "Long. Long." not in str(server.requests[-1].messages)
 
 
 def test_no_character_of_a_reply_controls_the_terminal_and_writing_is_kept():

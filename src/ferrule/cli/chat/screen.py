@@ -15,7 +15,7 @@ from ferrule.cli import output, steps
 from ferrule.cli.output import Line
 from ferrule.gate.call import Call
 from ferrule.journal.views import call_view, printable, summary
-from ferrule.runtime.chats.turns import ChatInfo, Turn
+from ferrule.runtime.chats.turns import ChatInfo, Turn, text_of
 
 STEP_WIDTH = 100
 _JOINERS = "\u200c\u200d"
@@ -91,7 +91,7 @@ class Screen:
             self._do(partial(self._live, call))
         elif call.operation.kind in ("tool", "generation") and call.name != f"{prefix}.handle":
             self._step(call, ended)
-        own = call.depth == 2 and call.parent.name == f"{prefix}.handle" and "turn" in call.supplied
+        own = call.depth == 2 and call.parent.name == f"{prefix}.handle"
         if call.operation.kind == "model" and own:
             self._reply(call, ended)
 
@@ -134,7 +134,7 @@ class Screen:
     def _reply(self, call: Call, ended: bool) -> None:
         streamed, self._streamed = (self._streamed or "").strip(), None if ended else ""
         if ended and call.record.error is None:
-            text = call_view(call.run.values, call.record).result["content"].strip()
+            text = text_of(call_view(call.run.values, call.record))
             # It may come from the journal, or from another attempt than the one that was streamed.
             if text and streamed == text:
                 self._said.append(text)

@@ -12,7 +12,7 @@ from ferrule.agents.interactive_queues import USER_MESSAGES
 from ferrule.core.errors import InvalidCall
 from ferrule.journal import approvals, calls, runs
 from ferrule.journal.records import CallRecord, RunRecord, RunStatus
-from ferrule.journal.views import call_view, moment, run_view, summary
+from ferrule.journal.views import CallInfo, call_view, moment, run_view, summary
 
 if TYPE_CHECKING:
     from ferrule.journal.journal import Journal
@@ -132,11 +132,16 @@ def _replies(journal: Journal, run: RunRecord) -> list[str]:
     top = {call.id for call in records if call.name == f"{prefix}.handle" and call.parent == records[0].id}
     said = []
     for call in sorted((each for each in records if each.status == "completed"), key=_finish):
-        if call.kind == "model" and call.parent in top and "turn" in values.read(call.arguments):
-            said.append(call_view(values, call).result["content"].strip())
+        if call.kind == "model" and call.parent in top:
+            said.append(text_of(call_view(values, call)))
         elif call.name == f"{prefix}.message":
             said.append(str(call_view(values, call).arguments.get("text", "")))
     return [text for text in said if text]
+
+
+def text_of(model_call: CallInfo) -> str:
+    """Nothing if the call made a summary of the history, which is no reply."""
+    return str(model_call.result["content"]).strip() if "finish_reason" in model_call.result else ""
 
 
 def _finish(call: CallRecord) -> int:
