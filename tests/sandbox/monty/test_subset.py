@@ -5,6 +5,7 @@ import pytest
 from ferrule.agents.prompt import MONTY_SUBSET
 from ferrule.core.errors import ConfigError
 from ferrule.core.media import File
+from ferrule.tools.todos.todo import Todo
 from tests.sandbox.host import wire
 
 
@@ -61,3 +62,9 @@ async def test_grants_that_monty_cannot_keep_are_refused(start, tmp_path):
     }.items():
         with pytest.raises(ConfigError, match=why):
             await start(**options)
+
+
+async def test_a_change_inside_a_todo_is_refused_rather_than_lost(box):
+    cell = await box.run("todo.deps.append('b')", todo=Todo("1", "one", deps=["a"]))
+    assert "deps cannot be changed in place" in cell.error
+    assert await box.value("return todo.deps") == ["a"]

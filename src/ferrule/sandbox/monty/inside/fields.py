@@ -10,6 +10,8 @@ LARGE = 100
 COPIES = []
 LATEST = {}
 ASSIGNED = []
+FROZEN = []
+"""Lists and dicts within ferrule's own values, where a change could reach nothing."""
 
 
 class Handle:
@@ -44,6 +46,8 @@ def view(owner, name):
     elif isinstance(owner, Like) and not hasattr(owner, name):
         if isinstance(owner, Value) and (found := local("attribute", owner._data, name)):
             setattr(owner, name, decode(found[0]))
+            if owner._plain is None and isinstance(getattr(owner, name), (list, dict)):
+                FROZEN.append((Copy(name, getattr(owner, name), found[0]), found[0]))
         elif owner._plain is not None:
             return owner._plain
     elif type(owner) is type(asyncio):  # Each import makes a new module object, so it is known by its names.
@@ -115,6 +119,10 @@ def read_field(key):
 def settle():
     check_running()
     send_assignments()
+    for copy, data in FROZEN:
+        if copy.value != copy.shadow:
+            refill(copy.value, decode(data))
+            raise TypeError(f"{copy.key} cannot be changed in place; use a method of the tool that gave it")
     for copy in [copy for copy in COPIES if copy.value != copy.shadow]:
         current = copy.seen == STATE.answers
         try:
