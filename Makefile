@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install run test test-slow lint format bench constraints
+.PHONY: install run test test-slow conformance lint format bench constraints
 
 install: $(READY)
 
@@ -23,6 +23,10 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -n auto -m slow
+
+# The suite, and Node if the machine's is too old, are installed into .cache/ on first use.
+conformance: install
+	$(BIN)/python -m tests.mcp.conformance $(ONLY)
 
 lint: install
 	$(BIN)/ruff check .

@@ -200,6 +200,8 @@ class Http(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.path in self.streams:
+            if not self.admitted():
+                return None
             note(message := json.loads(body))
             self.head(202, Content_Length="0")
             return handle(message, self.streams[self.path].event)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import time
 from dataclasses import dataclass
 
+from ferrule.core.secrets import remember
 from ferrule.gate.ambient import CALLER, current, enclosing_call
 from ferrule.journal.journal import Journal
 from ferrule.store.writer import Transaction
 
+_SECRET = re.compile(r'"(?:access_token|refresh_token|client_secret)":"([^"]+)"')
 _SELECT = "SELECT value FROM mcp_oauth WHERE key = :key AND (expires_at IS NULL OR expires_at > :now)"
 
 
@@ -21,7 +24,12 @@ class Account:
 
     async def get(self, key: object, /) -> str | None:
         rows = self.journal.db.read(_SELECT, {"key": str(key), "now": time.time()})
-        return self.journal.vault.unseal(rows[0][0]).decode() if rows else None
+        if not rows:
+            return None
+        value = self.journal.vault.unseal(rows[0][0]).decode()
+        for secret in _SECRET.findall(value):
+            remember(secret)
+        return value
 
     async def compare_and_set(
         self, key: object, expected: str | None, value: str | None, ttl: int | None, /

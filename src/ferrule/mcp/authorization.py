@@ -17,7 +17,6 @@ from urllib.parse import urlencode, urlsplit
 import anyio
 from mcp.client import oauth
 
-from ferrule.core import secrets
 from ferrule.core.errors import ConfigError
 from ferrule.mcp import loop
 from ferrule.mcp.accounts import Account
@@ -111,16 +110,14 @@ class _Steps(oauth.OAuthSteps):
         return self.pending
 
     async def finish_authorization(self, /, *args: Any, **params: str | None) -> oauth.Tokens:
-        return _kept(await super().finish_authorization(*args, **params))
+        return _due_early(await super().finish_authorization(*args, **params))
 
     async def refresh(self, /, *args: Any, **params: str | None) -> oauth.Tokens:
-        return _kept(await super().refresh(*args, **params))
+        return _due_early(await super().refresh(*args, **params))
 
 
-def _kept(tokens: oauth.Tokens) -> oauth.Tokens:
-    """Masked from now on, and due early enough that no long call starts on a token about to expire."""
-    for secret in (tokens.access_token, tokens.refresh_token):
-        secrets.remember(secret or "")
+def _due_early(tokens: oauth.Tokens) -> oauth.Tokens:
+    """The SDK would refresh only in the last half minute, and a long call could outlast its token."""
     end = tokens.expires_at
     if not tokens.refresh_token or end is None or end - tokens.issued_at < 2 * REFRESH_EARLY_S:
         return tokens

@@ -23,7 +23,7 @@ class Exchange:
     tenant: str = ""
     ask: Callable[[dict[str, Any]], Coroutine[Any, Any, dict[str, Any]]] | None = None
     """Puts the server's question to a person."""
-    progress: Callable[[float, float | None, str | None], Coroutine[Any, Any, None]] | None = None
+    progress: Callable[..., Coroutine[Any, Any, None]] | None = None
     sent: bool = False
     """Whether it may have reached the server. Set before `abandoned` is read, and read after that is set."""
     abandoned: bool = False

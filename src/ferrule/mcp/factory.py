@@ -58,7 +58,7 @@ class MCPManager:
                 f"there is no MCP server {server_name} in {mcp_file or PROJECT_FILE}, and no command or url "
                 f"was given{nearest(str(server_name), known)}"
             )
-        given = {
+        given: dict[str, Any] = {
             "command": command,
             "args": args,
             "env": env,

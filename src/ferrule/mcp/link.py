@@ -300,7 +300,9 @@ def _is_answer(error: BaseException) -> bool:
 async def _lenient(message: Any, call_next: Any) -> Any:
     """Fills in what servers commonly leave out, and the SDK would refuse the whole answer for."""
     result = await call_next(message)
-    if message.method == "tools/call" and result.get("resultType", "complete") == "complete":
+    if message.method in ("initialize", "server/discover") or not isinstance(result, dict):
+        return result
+    if result.setdefault("resultType", "complete") == "complete" and message.method == "tools/call":
         if result.get("content") is None:
             result["content"] = []
     elif message.method == "tools/list" and isinstance(result.get("tools"), list):

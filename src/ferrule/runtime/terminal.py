@@ -58,7 +58,7 @@ def argument_lines(approval: Approval) -> list[str]:
 
 
 def _tell(approval: Approval, waits: bool) -> None:
-    if not waits:
+    if not waits and approval.kind != "question":  # a tool that asks is running, so its caller has to wait
         return
     ferrule = shlex.quote(program())
     if approval.kind == "approval":

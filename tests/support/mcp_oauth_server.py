@@ -1,0 +1,82 @@
+"""`mcp_server.py http` behind OAuth, with its own authorization server, which consents to everything.
+
+`lifetime=N` sets how long tokens last, and `discovery=openid|none` what it publishes.
+`POST /expire` has it refuse the access tokens that it has issued.
+"""
+
+import base64
+import hashlib
+import json
+import secrets
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from mcp_server import QUIRKS, Http, note, serve_http
+
+challenges, access, refresh = {}, set(), set()
+
+
+class Guarded(Http):
+    @property
+    def origin(self):
+        return f"http://127.0.0.1:{self.server.server_port}"
+
+    def reply(self, document, status=200):
+        self.head(status, Content_Type="application/json")
+        self.wfile.write(json.dumps(document).encode())
+
+    def admitted(self):
+        if self.headers.get("Authorization", "").removeprefix("Bearer ") in access:
+            return True
+        return self.head(401, WWW_Authenticate="Bearer")
+
+    def do_GET(self):
+        path, query = urlsplit(self.path).path, dict(parse_qsl(urlsplit(self.path).query))
+        published = {"": "oauth-authorization-server", "openid": "openid-configuration", "none": "-"}
+        if path == "/.well-known/oauth-protected-resource" and "discovery" not in QUIRKS:
+            return self.reply({"resource": self.origin, "authorization_servers": [self.origin]})
+        if path == f"/.well-known/{published[QUIRKS.get('discovery', '')]}":
+            names = ("authorization", "token", "registration", "revocation")
+            endpoints = {f"{name}_endpoint": f"{self.origin}/oauth/{name}" for name in names}
+            methods = {"code_challenge_methods_supported": ["S256"], "response_types_supported": ["code"]}
+            return self.reply({"issuer": self.origin, **endpoints, **methods})
+        if path != "/oauth/authorization":
+            return super().do_GET()
+        note({"method": "authorization", **query})
+        challenges[code := secrets.token_hex(8)] = query["code_challenge"]
+        self.head(
+            302, Location=f"{query['redirect_uri']}?{urlencode({'code': code, 'state': query['state']})}"
+        )
+
+    def do_POST(self):
+        if self.path == "/expire":
+            access.clear()
+            return self.head(200)
+        if not self.path.startswith("/oauth/"):
+            return super().do_POST()
+        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        form = dict(parse_qsl(body))
+        note({"method": self.path.removeprefix("/oauth/"), **form})
+        if self.path == "/oauth/registration":
+            return self.reply({**json.loads(body), "client_id": "registered"}, 201)
+        if self.path == "/oauth/revocation":
+            return self.reply({})
+        digest = hashlib.sha256(form.get("code_verifier", "").encode()).digest()
+        proof = base64.urlsafe_b64encode(digest).decode().rstrip("=")
+        if challenges.pop(form.get("code"), None) != proof and form.get("refresh_token") not in refresh:
+            return self.reply({"error": "invalid_grant"}, 400)
+        refresh.discard(form.get("refresh_token"))
+        access.add(token := f"access-{secrets.token_hex(8)}")
+        refresh.add(successor := f"refresh-{secrets.token_hex(8)}")
+        lifetime = int(QUIRKS.get("lifetime", 3600))
+        self.reply(
+            {
+                "access_token": token,
+                "refresh_token": successor,
+                "token_type": "Bearer",
+                "expires_in": lifetime,
+            }
+        )
+
+
+if __name__ == "__main__":
+    serve_http(Guarded)
