@@ -82,7 +82,7 @@ async def test_a_code_or_an_address_can_be_pasted(url, paste):
     ids=["state", "code", "none"],
 )
 async def test_a_wrong_paste_stores_nothing(url, paste):
-    with pytest.raises(Unavailable, match="OAuth with .* failed"):
+    with pytest.raises(Unavailable, match=r"OAuth with .* failed"):
         await oauth.login(url, Login(code_prompt=paste))
     assert not (await oauth.status(url)).authenticated
 

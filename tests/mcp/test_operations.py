@@ -152,3 +152,14 @@ async def test_a_kept_operation_cannot_reach_a_tool_that_has_changed(mocks, runt
         with pytest.raises(error):
             await runtime.gate.call(note)
     assert (len(mocks.called("note")), await runtime.approvals()) == (1, [])
+
+
+async def test_a_retry_carries_the_first_attempts_key_and_no_other_call_does(mocks, runtime):
+    server = await mocks.connect()
+    for _ in range(2):
+        with pytest.raises(ferrule.OutcomeUnknown):
+            await server.exit()
+        await runtime.resolve((await runtime.approvals())[0].id, "retry")
+    await server.echo("hi")
+    first, retry, other = (each["params"]["_meta"]["Idempotency-Key"] for each in mocks.sent("tools/call"))
+    assert first == retry != other

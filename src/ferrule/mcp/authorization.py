@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 import sys
 import threading
 import webbrowser
@@ -169,7 +170,8 @@ def _prompt(url: str) -> str:
     print(
         "Then paste the code, or the address that the browser ends on: ", end="", file=sys.stderr, flush=True
     )
-    return sys.stdin.readline()
+    # Not through `sys.stdin`, whose lock a thread that is still waiting would hold as the process exits.
+    return os.read(sys.stdin.fileno(), 65536).decode(errors="replace")
 
 
 async def _ask(function: Callable[[str], Any], url: str) -> Any:

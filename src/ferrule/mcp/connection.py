@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakSet
 
 from ferrule.core.errors import Unavailable
 from ferrule.mcp import loop
@@ -53,6 +54,8 @@ class Connection:
         self._login = login
         self._listeners: list[Callable[[list[Tool]], None]] = []
         self._link: Link | None = None
+        self._links: WeakSet[Link] = WeakSet()
+        """Also those that have been replaced, and are still finishing their calls."""
         self._connecting: asyncio.Task[Link] | None = None
         self._closed = self._legacy = False
         self._failure: ServerUnavailable | None = None
@@ -161,6 +164,7 @@ class Connection:
         if self._closed:
             raise Unavailable(f"the connection to MCP server {self.server.name} has been closed")
         link = self._link = Link(self.server, self.log, self._account, self._login, legacy=legacy)
+        self._links.add(link)
         await link.opened()
         return link
 
@@ -176,12 +180,14 @@ class Connection:
 
     async def _drop(self) -> None:
         self._forget_inherited()
-        if self._link and self._link.exchanges and not self._closed:
-            self._link.retire()
-        elif self._link:
-            await self._link.close()
+        for link in list(self._links):
+            if link.exchanges and not self._closed:
+                link.retire()
+            else:
+                await link.close()
 
     def _forget_inherited(self) -> None:
         """A forked child leaves its parent's session alone, and opens its own."""
         if self._link and self._link.loop is not asyncio.get_running_loop():
             self._link = self._connecting = None
+            self._links.clear()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from ferrule.catalog.python import operations_of
 from ferrule.core.errors import Denied, NotFound, Unavailable
 from ferrule.core.operation import Effect, Operation
+from ferrule.core.plain import digest
 from ferrule.gate.ambient import current_call
 from ferrule.gate.call import Call
 from ferrule.mcp.connection import Connection
@@ -113,8 +114,12 @@ async def _call_tool(
     if listeners := [each for each in (on_progress, call.on_item) if each]:
         exchange.progress = partial(_report, asyncio.get_running_loop(), listeners, call.name)
 
+    # The same on every attempt, for a server that can use it. Digested, since the key names the tenant.
+    reads = call.operation.effect is Effect.READ
+    meta: Any = None if reads else {"Idempotency-Key": digest(call.idempotency_key)}
+
     def request(link: Link) -> Awaitable[Any]:
-        return link.client.call_tool(name, revealed(arguments), progress_callback=exchange.progress)
+        return link.client.call_tool(name, revealed(arguments), None, exchange.progress, meta=meta)
 
     try:
         result = await connection.request(exchange, request, check)

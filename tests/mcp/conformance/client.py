@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import urllib.request
+from contextlib import suppress
 
 import ferrule
 from ferrule import MCPManager
@@ -35,6 +36,11 @@ async def use(server):
     for call in CONTEXT.get("toolCalls", ()):
         await server[call["name"]](**call["arguments"])
     if "toolCalls" in CONTEXT:
+        return
+    if SCENARIO == "json-schema-ref-no-deref":
+        # Its server takes no calls, but a call is what has ferrule compile the schema.
+        with suppress(ferrule.ToolFailed):
+            await server.lookup_user(**sample(operations["lookup_user"].signature.input_schema))
         return
     readers = ("list_resources", "read_resource", "list_prompts", "get_prompt")
     await asyncio.gather(
