@@ -20,6 +20,7 @@ AREAS = (
     "runs",
     "approvals",
     "tools",
+    "skills",
     "chat",
     "replay",
     "policy",

@@ -13,10 +13,12 @@ from ferrule.runtime.admin.approvals import Approvals
 from ferrule.runtime.admin.policy import Policy
 from ferrule.runtime.admin.recordings import Recordings
 from ferrule.runtime.admin.runs import Runs
+from ferrule.runtime.admin.skills import Skills
 from ferrule.runtime.admin.tools import Tools
 
 
 def admin_operations(gate: Gate) -> Iterator[Operation]:
-    for area in (Runs(gate), Approvals(gate), Tools(gate), Recordings(gate), Policy(gate)):
+    for area in (Runs(gate), Approvals(gate), Tools(gate), Recordings(gate), Policy(gate), Skills(gate)):
         for operation in operations_of(area, f"admin.{prefix_of(area)}"):
-            yield replace(operation, scope="admin", owner=None)
+            # A method cannot be named `import`, but an operation can.
+            yield replace(operation, name=operation.name.removesuffix("_"), scope="admin", owner=None)

@@ -1,0 +1,1 @@
+"""The skills that a tenant has, and the ways in and out."""
