@@ -32,7 +32,8 @@ async def settle(ticket: str, request: str) -> None:
     except ferrule.Waiting as waiting:
         for each in waiting.approvals:
             answer = "approve" if each.kind == "approval" else "resolve"
-            print(f"  {each.tool} {each.arguments} waits for a person. To {answer} it:")
+            arguments = ", ".join(f"{name}={value!r}" for name, value in each.arguments.items())
+            print(f"  {each.tool}({arguments}) waits for a person. To {answer} it:")
             print(f"    {FERRULE} {answer} {each.id}")
         print(f"  Then run this again, or:\n    {FERRULE} -C {HERE} resume {ticket}")
 

@@ -58,11 +58,11 @@ async def decision_on(call: Call, request: ApprovalRecord, *, announce: bool = T
     run.awaited.append(request.id)
     try:
         if announce:
-            announce_all(run, [request])
+            announce_all(run, [request], in_place=call.sheltered)
         with run.gate.journal.db.signals.listening():
             request = await _wait(call, request)
     finally:
-        if not run.stopping(call).is_set:
+        if not run.stopping(call).is_set and not run.interrupted():
             run.awaited.remove(request.id)
         run.moves += 1
     if not run.awaited:
@@ -108,12 +108,13 @@ def still_pending(gate: Gate, ids: Iterable[str]) -> list[ApprovalRecord]:
     return [request for request in found if request and request.status == "pending"]
 
 
-def announce_all(run: Run, requests: Iterable[ApprovalRecord]) -> None:
+def announce_all(run: Run, requests: Iterable[ApprovalRecord], *, in_place: bool = False) -> None:
+    """`in_place` is for a call under a `once` call, whose caller waits whether it means to or not."""
     for request in requests:
         if request.id not in run.announced and run.gate.ask:
             run.announced.add(request.id)
             try:
-                run.gate.ask(approval_view(run.values, request, run.record), run.options.wait)
+                run.gate.ask(approval_view(run.values, request, run.record), run.options.wait or in_place)
             except Exception:
                 log.exception("could not ask for a decision on %s", request.id)
 

@@ -201,11 +201,14 @@ class Recording:
 
     def _stop(self, expected: CallRecord | None, instead: str) -> None:
         recorded = f"a call to {self.describe(expected)} next" if expected else "no further call there"
+        advice = (
+            "Resume it with the code that started it, or cancel it. If the code is unchanged, a flow has "
+            "used its own clock or randomness: get those from a `read` tool."
+        )
         if self.run.values.lost:
-            instead += " (an earlier call returned a live object, which was lost in the resume)"
+            advice = "An earlier call returned a live object, which was lost in the resume. Cancel the run."
         message = (
-            f"run {self.run.record.id} has diverged: the journal has {recorded}, but {instead}. "
-            "Resume it with the code that started it, or cancel it."
+            f"run {self.run.record.id} has diverged: the journal has {recorded}, but {instead}. {advice}"
         )
         self.run.stop("diverged", Diverged(message))
 
@@ -274,7 +277,8 @@ class Recording:
         while not any(latch.is_set for latch in latches):
             try:
                 woken = await wait(*latches, run.stopping(call), timeout=POLL_S)
-            except asyncio.CancelledError:
+            except asyncio.CancelledError as interruption:
+                run.notice_interruption(interruption)
                 if not self._timed_out_waiting(call):
                     raise
                 continue

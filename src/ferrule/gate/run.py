@@ -59,6 +59,8 @@ class Run:
     """Whether it holds a live object that a resume would lose, so that it had better wait in place."""
     last_delivery: Latch | None = None
     _last_served: asyncio.Task[Any] | None = None
+    interrupted: Callable[[], bool] = staticmethod(lambda: False)
+    """Whether the run's caller has been cancelled."""
     moves = 0
     """Goes up whenever a call starts or ends, so that a standstill can be told from progress."""
 
@@ -140,6 +142,11 @@ class Run:
                 break
             await asyncio.sleep(0)
         self._last_served = call.task
+
+    def notice_interruption(self, interruption: BaseException) -> None:
+        """A loop that shuts down cancels all tasks at once, so a call may hear of it before its supervisor."""
+        if self.interrupted() and not self.halted.is_set:
+            self.stop("interrupted", interruption, grace_s=0)
 
     def notice_takeover(self) -> None:
         """Halt if the run has been cancelled, or given to another owner."""

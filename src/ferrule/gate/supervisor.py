@@ -80,6 +80,9 @@ async def _in_own_task(root: Call) -> Any:
     async def carry() -> Any:
         return await through_the_gate(root)
 
+    if caller := asyncio.current_task():
+        before = caller.cancelling()
+        run.interrupted = lambda: caller.cancelling() > before
     task = root.task = asyncio.create_task(carry())
     task.add_done_callback(lambda _: done.set())
     try:
@@ -118,7 +121,8 @@ async def _watch(run: Run, done: Latch) -> None:
             worked, last = worked + (0 if run.awaited else now - last), now
             if worked > run.limits.seconds and run.record.kind == "run":
                 reached = f"run {run.record.id} reached its limit of {run.limits.seconds:g} s"
-                run.stop("capped", LimitExceeded(f"{reached}; resume it to go on"), CAPPED_GRACE_S)
+                grace_s = min(CAPPED_GRACE_S, run.limits.seconds)
+                run.stop("capped", LimitExceeded(f"{reached}; resume it to go on"), grace_s)
             for call in list(run.active):
                 slow = call.working and not call.recorded and call.record.started_at < moment
                 if slow and call.operation.kind != "timer":

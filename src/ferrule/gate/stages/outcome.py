@@ -141,6 +141,7 @@ async def _keep_as_evidence(call: Call, value: Any, error: Exception | None) -> 
 async def _cut_short(call: Call, interruption: BaseException) -> None:
     run, record = call.run, call.record
     once = call.operation.effect is Effect.ONCE
+    run.notice_interruption(interruption)
     if once and record.status == "running":
         if call.dispatched:
             await unknown.mark(call, interruption)
