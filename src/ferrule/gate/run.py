@@ -144,7 +144,7 @@ class Run:
         self._last_served = call.task
 
     def notice_interruption(self, interruption: BaseException) -> None:
-        """A loop that shuts down cancels all tasks at once, so a call may hear of it before its supervisor."""
+        """A closing loop cancels all tasks at once, so a call may hear of it before its supervisor."""
         if self.interrupted() and not self.halted.is_set:
             self.stop("interrupted", interruption, grace_s=0)
 
