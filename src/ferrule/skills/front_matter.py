@@ -19,6 +19,7 @@ _OPENING = re.compile(r"[\s\ufeff]*+-{3,}[^\S\n]*(?:\n|\Z)")
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[^\S\n]*$", re.M)
 _KEY = re.compile(r"""["']?(\w[\w.-]*+)["']?[^\S\n]*+[:\uff1a](?!//)(.*)""")
 _HEADING = re.compile(r"\n\n#{1,6} .*\n\n(?![\w-]+:|[\s#]|\Z)")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _QUOTES = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 # YAML would read `[branch]` as a list, and `Use when: asked` on a line of its own as a map.
 _TEXT_KEYS = ("name", "description", "argument-hint", "compatibility", "license")
@@ -45,6 +46,7 @@ def split(text: str) -> tuple[str | None, str]:
 
 
 def parse(head: str) -> FrontMatter:
+    head = _COLOUR.sub("", head)  # pasted from a terminal, it would hide the key that it precedes
     warnings: list[str] = []
     try:
         values = _load(head)
