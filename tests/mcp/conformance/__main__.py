@@ -6,7 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.mcp_programs import from_npm, node_environment
+from tests.support.mcp_programs import NoNode, from_npm, node_environment
 
 SUITE = ("@modelcontextprotocol/conformance", "0.2.0-alpha.12", "conformance")
 CLIENT = f"{sys.executable} -m tests.mcp.conformance.client"
@@ -38,4 +38,7 @@ def main(names):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except NoNode as missing:
+        sys.exit(str(missing))
