@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from collections.abc import Iterable
 from urllib.parse import parse_qsl
 
 from ferrule.core import secrets
@@ -18,7 +19,7 @@ log = logging.getLogger("ferrule.mcp")
 class ServerLog:
     """Keeps the last few kilobytes. All of it goes to the `ferrule.mcp` logger, at debug level."""
 
-    def __init__(self, name: str, transport: Transport) -> None:
+    def __init__(self, name: str, transport: Transport, also: Iterable[str] = ()) -> None:
         self._name = name
         self._tail = b""
         if isinstance(transport, Stdio):
@@ -28,7 +29,7 @@ class ServerLog:
         given += [
             (key, value.split()[-1]) for key, value in given if re.match(r"(?i)(bearer|basic) +\S", value)
         ]
-        values = {value for _, value in given if len(value) >= secrets.MIN_LENGTH}
+        values = {each for each in (*(value for _, value in given), *also) if len(each) >= secrets.MIN_LENGTH}
         self._values = sorted(values, key=len, reverse=True)
         # Masking every value everywhere would garble results that mention a folder or "production".
         for key, value in given:

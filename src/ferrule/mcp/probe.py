@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ferrule.mcp.accounts import Account
 from ferrule.mcp.connection import Connection
 from ferrule.mcp.failures import Code, ServerUnavailable
+from ferrule.mcp.log import ServerLog
 from ferrule.mcp.servers import Remote, Server, Tool, Transport
 
 
@@ -14,6 +15,7 @@ from ferrule.mcp.servers import Remote, Server, Tool, Transport
 class Probe:
     success: bool
     tools: list[Tool] = field(default_factory=list)
+    capabilities: frozenset[str] = frozenset()
     protocol_version: str = ""
     code: Code | None = None
     error: str | None = None
@@ -26,10 +28,16 @@ class Probe:
 
 
 async def probe(
-    transport: Transport, *, name: str = "NAME", timeout_s: float = 30.0, account: Account | None = None
+    transport: Transport,
+    *,
+    name: str = "NAME",
+    timeout_s: float = 30.0,
+    account: Account | None = None,
+    log: ServerLog | None = None,
 ) -> Probe:
     """Shake hands, list the tools and close. Stored tokens are used, but no login is started."""
     connection = Connection(Server(name, transport, connect_timeout_s=timeout_s), account=account)
+    connection.log = log or connection.log
     try:
         tools = await connection.open()
     except ServerUnavailable as failure:
@@ -46,5 +54,9 @@ async def probe(
     finally:
         await connection.close()
     return Probe(
-        success=True, tools=tools, protocol_version=connection.protocol_version, stderr=connection.stderr
+        success=True,
+        tools=tools,
+        capabilities=connection.capabilities,
+        protocol_version=connection.protocol_version,
+        stderr=connection.stderr,
     )

@@ -45,7 +45,7 @@ class MCPTool:
             reading = {each.name[start:]: each for each in reading_operations(connection)}
             if self._withhold:
                 reading = {name: each for name, each in reading.items() if not self._withhold({"name": name})}
-            self._known = tools, _by_method({each.name[start:]: each for each in own} | reading)
+            self._known = tools, by_method({each.name[start:]: each for each in own} | reading)
         return self._known[1]
 
     def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
@@ -103,16 +103,16 @@ class MCPTool:
         block(self.close())
 
 
-def _by_method(operations: dict[str, Operation]) -> dict[str, Operation]:
+def by_method(operations: dict[str, Operation]) -> dict[str, Operation]:
     """A name that is a method's name as it stands keeps it. Any other gets `_` added until it is free."""
 
     def is_free(name: str) -> bool:
         return not keyword.iskeyword(name) and name != "close"
 
-    taken = {name for name in operations if _identifier(name) == name and is_free(name)}
+    taken = {name for name in operations if identifier(name) == name and is_free(name)}
     methods = {name: name for name in taken}
     for name in sorted(operations.keys() - taken):
-        method = _identifier(name)
+        method = identifier(name)
         while method in taken or not is_free(method):
             method += "_"
         taken.add(method)
@@ -120,6 +120,6 @@ def _by_method(operations: dict[str, Operation]) -> dict[str, Operation]:
     return {methods[name]: operation for name, operation in operations.items()}
 
 
-def _identifier(name: str) -> str:
+def identifier(name: str) -> str:
     word = re.sub(r"\W", "_", name, flags=re.ASCII)
     return word if word[:1].isalpha() else f"tool_{word.lstrip('_')}"
