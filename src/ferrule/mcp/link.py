@@ -28,6 +28,7 @@ from ferrule.mcp.authorization import authentication
 from ferrule.mcp.exchange import EXCHANGE, Exchange, paused
 from ferrule.mcp.failures import Code, ServerUnavailable
 from ferrule.mcp.log import ServerLog
+from ferrule.mcp.mending import mending
 from ferrule.mcp.servers import Login, Remote, Server, Stdio, Tool
 from ferrule.mcp.stdio import MAX_MESSAGE_BYTES, Process
 
@@ -130,7 +131,7 @@ class Link:
             client_info=types.Implementation(name="ferrule", version=__version__),
             elicitation_callback=self._elicit,
             message_handler=self._notice,
-            middleware=[_lenient],
+            middleware=[mending] if isinstance(transport, Remote) else None,
             # An effect has happened whether or not its result fits a schema, and failing it invites a retry.
             validate_tool_results=False,
             cache=None,
@@ -295,21 +296,6 @@ def as_json(model: Any) -> dict[str, Any]:
 
 def _is_answer(error: BaseException) -> bool:
     return isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
-
-
-async def _lenient(message: Any, call_next: Any) -> Any:
-    """Fills in what servers commonly leave out, and the SDK would refuse the whole answer for."""
-    result = await call_next(message)
-    if message.method in ("initialize", "server/discover") or not isinstance(result, dict):
-        return result
-    if result.setdefault("resultType", "complete") == "complete" and message.method == "tools/call":
-        if result.get("content") is None:
-            result["content"] = []
-    elif message.method == "tools/list" and isinstance(result.get("tools"), list):
-        for tool in result["tools"]:
-            if isinstance(tool, dict) and isinstance(schema := tool.get("inputSchema") or {}, dict):
-                tool["inputSchema"] = {"type": "object", **schema}
-    return result
 
 
 @cache

@@ -21,6 +21,7 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
 from ferrule.mcp.log import ServerLog
+from ferrule.mcp.mending import mend
 from ferrule.mcp.servers import Stdio
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
@@ -43,6 +44,8 @@ class Process(asyncio.SubprocessProtocol):
         self._loop = asyncio.get_running_loop()
         self._messages: asyncio.Queue[SessionMessage | None] = asyncio.Queue()
         self._line = bytearray()
+        self._asked: dict[str, str] = {}
+        """The method of each request that awaits its answer."""
         self._exited = asyncio.Event()
         self._ended = False
         self._transport: Any = None
@@ -129,6 +132,10 @@ class Process(asyncio.SubprocessProtocol):
         # Chatter with no newline of its own ends up in front of a message.
         if message is None and (start := line.find(b'{"')) > 0 and (message := _parsed(line[start:])):
             self._log.add(line[:start] + b"\n")
+        if isinstance(message, types.JSONRPCResponse):
+            mend(self._asked.pop(str(message.id), ""), message.result)
+        elif isinstance(message, types.JSONRPCError):
+            self._asked.pop(str(message.id), None)
         if message is not None:
             self._messages.put_nowait(SessionMessage(message))
         elif line.strip():
@@ -160,7 +167,12 @@ class Process(asyncio.SubprocessProtocol):
     async def send(self, item: SessionMessage, /) -> None:
         if self._ended:
             raise anyio.BrokenResourceError
-        line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
+        message = item.message
+        if isinstance(message, types.JSONRPCRequest):
+            self._asked[str(message.id)] = message.method
+        elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
+            self._asked.pop(str((message.params or {}).get("requestId")), None)
+        line = message.model_dump_json(by_alias=True, exclude_unset=True)
         self._transport.get_pipe_transport(0).write(line.encode() + b"\n")
 
     async def receive(self) -> SessionMessage:
