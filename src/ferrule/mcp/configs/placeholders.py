@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from ferrule.mcp.configs.agents import Agent
 from ferrule.mcp.servers import Stdio, Transport
 
+_T = TypeVar("_T", bound=Transport)
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
 PLACEHOLDER = re.compile(rf"\$\{{({_NAME})(?::-([^{{}}]*+))?\}}")
 _FOREIGN = re.compile(
@@ -57,7 +59,8 @@ def spelt(text: str, agent: Agent, note: Callable[[str], None]) -> str:
                 f"{agent.title} has no placeholder to put there, so ${{{name}}} is written as it stands and will not be expanded"
             )
             return found[0]
-        if agent.name in ("claude-code", "codebuddy"):
+        editors = agent.name in ("vscode", "cursor") and name.startswith("workspaceFolder")
+        if editors or agent.name in ("claude-code", "codebuddy"):
             return found[0]
         if default is not None:
             note(f"{agent.title} has no defaults for variables, so {name} must be set")
@@ -68,12 +71,13 @@ def spelt(text: str, agent: Agent, note: Callable[[str], None]) -> str:
     return PLACEHOLDER.sub(theirs, text)
 
 
-def rewritten(transport: Transport, change: Callable[[str], str]) -> Transport:
+def rewritten(transport: _T, change: Callable[[str], str]) -> _T:
     """With `change` applied to every text that may hold a placeholder."""
     if isinstance(transport, Stdio):
         env = {name: change(value) for name, value in transport.env.items()}
         cwd = transport.cwd and change(transport.cwd)
-        return Stdio(change(transport.command), [*map(change, transport.args)], env, cwd)
+        args = [*map(change, transport.args)]
+        return replace(transport, command=change(transport.command), args=args, env=env, cwd=cwd)
     headers = {name: change(value) for name, value in transport.headers.items()}
     return replace(transport, url=change(transport.url), headers=headers)
 

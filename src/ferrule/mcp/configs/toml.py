@@ -1,0 +1,123 @@
+"""Edits one key of a TOML text while leaving the rest as it is."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+TOKEN = re.compile(
+    r'(?P<string>"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+"{3,5}'
+    r"|'''[\s\S]*?'{3,5}"
+    r"""|"(?:[^"\\\n]++|\\.)*+"|'[^'\n]*+')"""
+    r"|(?P<comment>#[^\n]*+)|(?P<number>(?<![\w-])[+-]?\d[\w.+-]*+)"
+)
+_BRACKET = re.compile(rf"{TOKEN.pattern}|(?P<bracket>[\[\]])")
+
+loads = tomllib.loads
+
+
+def put(text: str, path: Sequence[str], value: Any) -> str:
+    """Sets the key at `path`, making the tables that lead to it."""
+    return _with_plain_lines(text, lambda plain: _put(plain, tuple(path), value))
+
+
+def drop(text: str, path: Sequence[str]) -> str:
+    """Removes the key at `path`, which must exist. Comments around it stay."""
+    return _with_plain_lines(text, lambda plain: _drop(plain, tuple(path)))
+
+
+def _put(text: str, path: tuple[str, ...], value: Any) -> str:
+    import tomlkit
+
+    *tables, key = path
+    if isinstance(value, dict) and not _has(text, path) and not _is_entry(text, tables):
+        # tomlkit would put it between the next table and the comment that introduces that table.
+        header = ".".join(tomlkit.key(part).as_string() for part in path)
+        body = tomlkit.dumps({name: _item(each) for name, each in value.items()})
+        gap = "" if not text or text.endswith("\n\n") else "\n" if text.endswith("\n") else "\n\n"
+        appended = f"{text}{gap}[{header}]\n{body}"
+        try:
+            loads(appended)
+        except tomllib.TOMLDecodeError:
+            pass  # an inline table leads to it, and no header may add to one
+        else:
+            return appended
+    document = tomlkit.parse(text)
+    holder: Any = document
+    for name in tables:
+        holder = holder.setdefault(name, tomlkit.inline_table())
+    holder[key] = _item(value)
+    return document.as_string()
+
+
+def _drop(text: str, path: tuple[str, ...]) -> str:
+    import tomlkit
+
+    # tomlkit would also remove the comment that introduces the next table.
+    for header, start, end in reversed(_tables(text)):
+        if header[: len(path)] == path:
+            text = text[:start] + text[end:] if text[end:] else re.sub(r"\n\n\Z", "\n", text[:start])
+    if not _has(text, path):
+        return text
+    document = tomlkit.parse(text)
+    holder: Any = document
+    for name in path[:-1]:
+        holder = holder[name]
+    del holder[path[-1]]
+    return document.as_string()
+
+
+def _tables(text: str) -> list[tuple[tuple[str, ...], int, int]]:
+    """Each header's path, with the span from its line to that of its last key."""
+    starts, depth = [], 0
+    for found in _BRACKET.finditer(text):
+        if found["bracket"] == "[" and depth == 0:
+            line = text.rfind("\n", 0, found.start()) + 1
+            if not text[line : found.start()].strip():
+                starts.append(line)
+        depth += {"[": 1, "]": -1}.get(found["bracket"], 0)
+    tables = []
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
+        bare = TOKEN.sub(lambda found: " " * len(found[0]) if found["comment"] else found[0], text[start:end])
+        stop = text.find("\n", start + len(bare.rstrip())) + 1 or end
+        node, header = loads(bare.partition("\n")[0].strip()), []
+        while isinstance(node, dict) and node:
+            ((name, node),) = node.items()
+            header.append(name)
+        tables.append((tuple(header), start, stop if text[stop:end].strip() else end))
+    return tables
+
+
+def _item(value: Any) -> Any:
+    import tomlkit
+
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update({name: _item(each) for name, each in value.items()})
+    return table
+
+
+def _at(text: str, path: Sequence[str]) -> Any:
+    node: Any = loads(text)
+    for name in path:
+        node = node.get(name) if isinstance(node, dict) else None
+    return node
+
+
+def _has(text: str, path: Sequence[str]) -> bool:
+    return _at(text, path) is not None
+
+
+def _is_entry(text: str, path: Sequence[str]) -> bool:
+    """Whether the table has values of its own, beside which a new one belongs."""
+    table = _at(text, path)
+    return isinstance(table, dict) and not all(isinstance(each, dict) for each in table.values())
+
+
+def _with_plain_lines(text: str, edit: Callable[[str], str]) -> str:
+    if 0 < text.count("\r\n") == text.count("\n"):
+        return edit(text.replace("\r\n", "\n")).replace("\n", "\r\n")
+    return edit(text)
