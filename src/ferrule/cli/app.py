@@ -20,6 +20,7 @@ AREAS = (
     "runs",
     "approvals",
     "tools",
+    "mcp",
     "skills",
     "chat",
     "replay",

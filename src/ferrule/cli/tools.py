@@ -22,14 +22,15 @@ app = typer.Typer()
 
 @app.command()
 async def tools(query: Annotated[list[str] | None, typer.Argument(metavar="[QUERY]")] = None) -> None:
-    """List what the project serves, or search it."""
+    """List what the project serves and the MCP servers that are on everywhere, or search them."""
     words = " ".join(query or ())
     async with open_runtime() as runtime:
         found = await runtime.admin("tools.list", query=words)
         empty = f'{runtime.project.root} serves no tools. Add serve = ["FILE.py:Class"] to its ferrule.toml.'
-        output.result(
-            found, _listing(found) if found else ["Nothing matches." if runtime.project.serve else empty]
-        )
+        problems = await runtime.admin("mcp.problems")
+        offered = runtime.project.serve or runtime.servers.everywhere(runtime.tenant)
+        output.result(found, _listing(found) if found else ["Nothing matches." if offered else empty])
+        output.note(*([("warning: ", "yellow"), each] for each in problems))
 
 
 @app.command()

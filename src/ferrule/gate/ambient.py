@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 CALL: ContextVar[Call | None] = ContextVar("ferrule.call", default=None)
 GATE: ContextVar[Gate | None] = ContextVar("ferrule.gate", default=None)
 CALLER: ContextVar[Principal] = ContextVar("ferrule.caller")
-"""Whom an admin operation acts for."""
+"""Whom an admin operation acts for, or whose run a factory is building an agent for."""
 BUILDING: ContextVar[list[Callable[[], Awaitable[None]]] | None] = ContextVar(
     "ferrule.building", default=None
 )

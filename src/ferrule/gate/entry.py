@@ -17,7 +17,7 @@ from ferrule.core.operation import Effect, Operation
 from ferrule.core.plain import digest, fingerprint
 from ferrule.core.principal import Principal
 from ferrule.gate import caps, seats, unknown
-from ferrule.gate.ambient import BUILDING, CALL, GATE, enclosing_call
+from ferrule.gate.ambient import BUILDING, CALL, CALLER, GATE, enclosing_call
 from ferrule.gate.call import Call
 from ferrule.gate.fields import Fields
 from ferrule.gate.inbox import Waiting, announce_all, any_decided, still_pending
@@ -139,6 +139,7 @@ class Entry:
         def outside() -> Any:
             CALL.set(None)
             GATE.set(self.gate)
+            CALLER.set(self.principal)
             BUILDING.set(built)
             return build()  # type: ignore[operator]
 

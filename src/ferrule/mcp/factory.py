@@ -20,6 +20,8 @@ from ferrule.mcp.tool import MCPTool
 File = str | os.PathLike[str]
 Entries = Mapping[str, Mapping[str, Any]]
 
+_IF_MANAGED = "; for one that `ferrule mcp` stores, use MCPManager.managed(name)"
+
 
 class MCPManager:
     """Makes an `MCPTool` from arguments, or from an entry of `./.mcp.json`."""
@@ -56,7 +58,7 @@ class MCPManager:
         if server_name not in known and command is None and url is None:
             raise ConfigError(
                 f"there is no MCP server {server_name} in {mcp_file or PROJECT_FILE}, and no command or url "
-                f"was given{nearest(str(server_name), known)}"
+                f"was given{nearest(str(server_name), known) or _IF_MANAGED}"
             )
         given: dict[str, Any] = {
             "command": command,
@@ -94,6 +96,13 @@ class MCPManager:
     ) -> MCPTool:
         """Connect to a URL, without holding up the caller's loop. No file is read."""
         return await _create(server_name, {}, url=url, headers=headers, **options)
+
+    @staticmethod
+    def managed(server_name: str) -> MCPTool:
+        """A server that `ferrule mcp` stores, with its stored settings. It starts with its first call."""
+        from ferrule.mcp.managed.tool import managed_tool
+
+        return managed_tool(server_name)
 
     @staticmethod
     def list_servers(mcp_file: File | None = None, servers: Entries | None = None) -> list[str]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ferrule.agents.cascade import model_for_call
 from ferrule.catalog.catalog import Catalog
+from ferrule.core.bridge import block
 from ferrule.core.errors import ConfigError, Conflict, NotFound
 from ferrule.core.operation import Effect
 from ferrule.core.principal import DEFAULT_TENANT, Principal
@@ -23,6 +24,7 @@ from ferrule.journal.budgets import Dollars
 from ferrule.journal.journal import Journal
 from ferrule.journal.records import RunStatus, check_id
 from ferrule.journal.views import Approval, RunInfo
+from ferrule.mcp.managed.pool import Pool
 from ferrule.runtime import factories
 from ferrule.runtime.background import Background
 from ferrule.runtime.handle import RunHandle
@@ -76,6 +78,7 @@ class Runtime:
         self._loading = threading.RLock()
         self._closed = False
         self.journal = Journal(self.home)
+        self.servers = Pool(self.journal)
         self.gate = Gate(
             journal=self.journal,
             project=str(self.project.root),
@@ -113,6 +116,7 @@ class Runtime:
         """Background runs have `grace_s` to finish. The rest are interrupted, and can be resumed."""
         try:
             await self._background.close(grace_s)
+            await self.servers.close()
             for client in self._clients.values():
                 await client.aclose()
         finally:
@@ -123,6 +127,8 @@ class Runtime:
         if not self._closed:
             self._closed = True
             self._background.abandon()
+            if self.servers.in_use:
+                block(self.servers.close())
             self.journal.close()
 
     @property
@@ -258,8 +264,8 @@ class Runtime:
         tenant: str | None = None,
         **chosen: Any,
     ) -> Any:
-        """Call one operation of the catalog."""
-        operation = self.catalog.get(name)
+        """Call what the project serves, or a tool of one of the tenant's `everywhere` MCP servers."""
+        operation = await self.servers.find(tenant or self.tenant, name, self.catalog)
         target: Target = operation
         if factory := (self._served or {}).get(name):
             own, chosen["factory"] = self.target(factory, name.rpartition(".")[2])

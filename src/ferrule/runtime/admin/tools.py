@@ -10,6 +10,7 @@ from pydantic import Field
 
 from ferrule.catalog.marks import tool
 from ferrule.core.operation import Operation
+from ferrule.gate.ambient import CALLER
 from ferrule.gate.gate import Gate
 
 
@@ -33,12 +34,14 @@ class Tools:
     async def list(
         self, query: Annotated[str, Field(max_length=1000)] = "", limit: Annotated[int, Field(ge=1)] = 20
     ) -> builtins.list[ToolInfo]:
-        """Every operation that the project serves; or with a query, the best matches first.
+        """What the project and the `everywhere` MCP servers offer; or with a query, the best matches.
 
         Args:
             limit: How many matches a query gives.
         """
-        catalog = self._gate.runtime.catalog
+        runtime, tenant = self._gate.runtime, CALLER.get().tenant
+        await runtime.servers.discover(tenant)
+        catalog, _ = runtime.servers.catalog(tenant, runtime.catalog)
         return [
             _view(operation) for operation in (catalog.search(query, limit) if query.strip() else catalog)
         ]

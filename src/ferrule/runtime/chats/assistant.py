@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ferrule.agents.interactive import InteractiveAgent
 from ferrule.catalog.members import prefix_of
 from ferrule.core.errors import Conflict
+from ferrule.mcp.managed.tool import tools_everywhere
 from ferrule.runtime import factories
 from ferrule.tools.todos.tools import TodoManager
 
@@ -22,10 +23,9 @@ class Assistant(InteractiveAgent):
     """You help the user with their project, through a terminal. Use your tools to find out and to act,
     and never guess at what they could tell you. Ask when a request is unclear. Be brief."""
 
-    def __init__(self, tools: Iterable[object] = ()) -> None:
+    def __init__(self, tools: Iterable[object] = (), named: Iterable[tuple[str, object]] = ()) -> None:
         self.todos = TodoManager()
-        for each in tools:
-            name = prefix_of(each)
+        for name, each in (*((prefix_of(each), each) for each in tools), *named):
             while hasattr(self, name):
                 name += "_tools"
             setattr(self, name, each)
@@ -46,10 +46,10 @@ def factory_at(source: str, runtime: Runtime, chat: str) -> Any:
     return None if source == DEFAULT else factories.Reference.loads(source).load(runtime.project.root)
 
 
-def agent_from(given: Any, runtime: Runtime) -> InteractiveAgent:
+def agent_from(given: Any, runtime: Runtime, tenant: str) -> InteractiveAgent:
     """A factory's object that is no interactive agent becomes the one tool of an assistant."""
     if given is None:
         owners = {id(each.owner): each.owner for each in runtime.catalog if each.owner is not None}
-        return Assistant(owners.values())
+        return Assistant(owners.values(), tools_everywhere(runtime.servers, tenant))
     built = given if isinstance(given, InteractiveAgent) else factories.build(given)
     return built if isinstance(built, InteractiveAgent) else Assistant([built])

@@ -62,7 +62,7 @@ class Chat:
         recorded = earlier and agent is None
         self._source = self._arguments(earlier[-1])["agent"] if recorded else source_of(agent, self.runtime)
         self.factory = factory_at(self._source, self.runtime, self.id) if agent is None else agent
-        self.agent = agent_from(self.factory, self.runtime)
+        self.agent = agent_from(self.factory, self.runtime, self._tenant)
         self._operation = Operation(
             name=f"{prefix_of(self.agent)}.{turns.OPERATION}",
             handler=self._handle,

@@ -1,0 +1,134 @@
+"""A managed server's connection, which follows its stored settings and stores what it learns."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ferrule.core.errors import Unavailable
+from ferrule.core.operation import Operation
+from ferrule.mcp import loop
+from ferrule.mcp.accounts import Account
+from ferrule.mcp.connection import Connection
+from ferrule.mcp.failures import ServerUnavailable
+from ferrule.mcp.managed import masking, pins, variables
+from ferrule.mcp.managed.records import Managed, Outcome
+from ferrule.mcp.managed.table import Table
+from ferrule.mcp.operations import operations_for, reading_operations
+from ferrule.mcp.servers import Tool
+
+if TYPE_CHECKING:
+    from ferrule.mcp.link import Link
+
+
+class Live(Connection):
+    """It serves one way of launching the server. Any other setting changes under it, with no restart."""
+
+    def __init__(self, table: Table, record: Managed) -> None:
+        self._table, self._record = table, record
+        self._written = table.launch_of(record).transport
+        self._made: tuple[Managed | None, dict[str, Operation]] = (None, {})
+        super().__init__(record.server(self._written), account=Account(table.journal, table.tenant))
+        self.on_tools_changed(self._tools_changed)
+
+    def serves(self, record: Managed | None) -> bool:
+        return record is not None and _launched_alike(record, self._record)
+
+    def operations(self, record: Managed) -> dict[str, Operation]:
+        """By the server's own names for them, from what is stored. Nothing is started."""
+        if (made := self._made)[0] is not record:
+            self.server = record.server(self.server.transport)
+            self.capabilities = self.capabilities or frozenset(record.capabilities)
+            start, listed = len(record.name) + 1, record.listed or []
+            usable = [tool for tool in listed if not pins.withheld(record, tool)]
+            own = operations_for(self, tools=usable, withhold=self._withhold)
+            readers = {each.name[start:]: each for each in reading_operations(self)}
+            taken = {tool["name"] for tool in listed}
+            made = self._made = (
+                record,
+                {each.name[start:]: each for each in own}
+                | {name: each for name, each in readers.items() if name not in taken and record.is_on(name)},
+            )
+        return made[1]
+
+    async def refresh(self) -> None:
+        """Connect, and return once what it lists is stored. Raises `ServerUnavailable`."""
+        await self.open()
+        await self._store_listing()
+
+    def _tools_changed(self, tools: list[Tool]) -> None:
+        loop.spawn(self._store_listing())
+
+    def _withhold(self, tool: Tool) -> str | None:
+        record = self._table.find(self._record.name)
+        if record is None or not self.serves(record):
+            return "its server has been removed, or its settings have just changed"
+        return pins.withheld(record, tool)
+
+    async def _shake_hands(self) -> Link:
+        record = self._record
+        transport = variables.expanded(record, self._written)
+        self.server = replace(self.server, transport=transport)
+        self.log = masking.log_for(record.name, transport, variables.values_for(record))
+        return await super()._shake_hands()
+
+    async def _connect(self) -> Link:
+        earlier = self._failure
+        try:
+            link = await super()._connect()
+        except ServerUnavailable as failure:
+            if failure is not earlier and not self._closed:  # not one that a back-off repeats
+                outcome = outcome_of(failure)
+                await self._store(lambda record: failed(record, outcome))
+            raise
+        await self._store(lambda record: connected(record, self.tools, self.capabilities))
+        return link
+
+    async def _store_listing(self) -> None:
+        record = self._table.find(self._record.name)
+        if record and record.listed != self.tools:
+            await self._store(lambda record: connected(record, self.tools, self.capabilities))
+
+    async def _store(self, change: Callable[[Managed], Managed]) -> None:
+        # Calls are checked against the connection's own list, so none depends on this write.
+        with suppress(Unavailable):
+            await store_for(self._table, self._record, change)
+
+
+async def store_for(table: Table, launched: Managed, change: Callable[[Managed], Managed]) -> None:
+    """What was learnt of a server says nothing of one that has replaced it since."""
+    await table.write(
+        launched.name,
+        lambda now: change(now) if now and _launched_alike(now, launched) else now,
+        durable=False,
+    )
+
+
+def connected(record: Managed, tools: list[Tool], capabilities: Iterable[str]) -> Managed:
+    record = pins.with_listing(record, tools)
+    return replace(
+        record, capabilities=sorted(capabilities), failure=None, failures=0, last_connected=time.time()
+    )
+
+
+def failed(record: Managed, outcome: Outcome) -> Managed:
+    return replace(record, failure=outcome, failures=record.failures + 1, tried_at=outcome.at)
+
+
+def outcome_of(failure: ServerUnavailable) -> Outcome:
+    return Outcome(
+        success=False,
+        at=time.time(),
+        code=failure.code.value,
+        error=failure.problem,
+        hint=failure.hint,
+        stderr=failure.stderr,
+        needs_auth=failure.needs_auth,
+    )
+
+
+def _launched_alike(one: Managed, other: Managed) -> bool:
+    return (one.launch, one.allowed, one.created_at) == (other.launch, other.allowed, other.created_at)
