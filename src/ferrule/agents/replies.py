@@ -7,6 +7,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 from ferrule.catalog.members import method_of
+from ferrule.core import syntax
 from ferrule.models.reading import code_in
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def code_written_in(text: str) -> str | None:
     text = text.strip().strip("`")
     try:
         with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(text).body
+            statements = syntax.parse(text).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     match statements:

@@ -14,6 +14,7 @@ from types import CodeType
 from typing import Any
 
 from ferrule.agents.preview import clip, has_hidden_parts, preview
+from ferrule.core import syntax
 from ferrule.core.errors import ConfigError
 from ferrule.core.secrets import scrub
 
@@ -72,7 +73,7 @@ def _slot_at(text: str, start: int) -> _Slot | None:
             return None
         try:
             with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(f"({parts['source']})", mode="eval")
+                tree = syntax.parse(f"({parts['source']})", mode="eval")
                 code = compile(tree, "<docstring>", "eval")
         except (SyntaxError, ValueError):
             continue

@@ -8,6 +8,8 @@ import linecache
 import tokenize
 from types import CodeType, FunctionType
 
+from ferrule.core import syntax
+
 
 def last_line(code: CodeType) -> int:
     return max((line for _, _, line in code.co_lines() if line), default=code.co_firstlineno)
@@ -30,7 +32,7 @@ def definition_of(function: FunctionType) -> ast.FunctionDef | ast.AsyncFunction
     try:
         text = "".join(inspect.getblock(lines))
         # Dedenting would break a string whose lines start further left than the function.
-        node = ast.parse(f"if 1:\n{text}" if text[:1].isspace() else text).body[0]
+        node = syntax.parse(f"if 1:\n{text}" if text[:1].isspace() else text).body[0]
     except (IndexError, SyntaxError, ValueError, tokenize.TokenError):
         return None
     node = node.body[0] if isinstance(node, ast.If) else node

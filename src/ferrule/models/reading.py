@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ferrule.core import syntax
 from ferrule.models.contract import ChatMessage, ToolCall
 
 MAX_FALSE_STARTS = 200
@@ -174,7 +175,7 @@ def _is_program(body: str) -> bool:
     import ast
 
     try:
-        tree = ast.parse(body)
+        tree = syntax.parse(body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     acts = (ast.Call, ast.Assign, ast.Return, ast.Import, ast.ImportFrom, ast.FunctionDef)

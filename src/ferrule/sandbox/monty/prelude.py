@@ -8,6 +8,8 @@ import functools
 import textwrap
 from importlib import resources
 
+from ferrule.core import syntax
+
 RUNTIME = "_ferrule"
 _PARTS = ("errors", "records", "values", "fields", "calls")
 _MISSING_ERRORS = (
@@ -36,7 +38,7 @@ IOError = OSError
 def prelude() -> str:
     folder = resources.files("ferrule.sandbox.monty") / "inside"
     body = "\n".join((folder / f"{part}.py").read_text(encoding="utf-8") for part in _PARTS)
-    tree = ast.parse(body)
+    tree = syntax.parse(body)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & set(vars(builtins))
     functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     return _TEMPLATE.format(

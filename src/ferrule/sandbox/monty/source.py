@@ -7,6 +7,7 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
+from ferrule.core import syntax
 from ferrule.sandbox.monty.prelude import RUNTIME
 
 _OWN = frozenset({"type", "isinstance", "len", "bool", "getattr", "hasattr", "setattr"})
@@ -29,7 +30,7 @@ def rewrite(code: str, filename: str) -> Source:
     code = code.removeprefix("\ufeff").replace("\r\n", "\n")
     lines = code.split("\n")
     try:
-        tree = ast.parse(code, filename)
+        tree = syntax.parse(code, filename)
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             last.value = ast.Call(_name(f"{RUNTIME}.display"), [last.value], [])
         tree = ast.fix_missing_locations(_Rewriter().visit(tree))
@@ -38,7 +39,7 @@ def rewrite(code: str, filename: str) -> Source:
         error.text = error.text or lines[min(error.lineno or 1, len(lines)) - 1]
         raise
     text = ast.unparse(tree)
-    pairs = zip(_statements(ast.parse(text)), _statements(tree), strict=True)
+    pairs = zip(_statements(syntax.parse(text)), _statements(tree), strict=True)
     return Source(filename, lines, f"{text}\nNone", {new.lineno: old.lineno for new, old in pairs})
 
 
