@@ -10,15 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.core.errors import ConfigError
-from ferrule.core.texts import read_text
+from ferrule.mcp.configs.document import bytes_of, parse
 from ferrule.mcp.servers import Remote, Stdio, Transport
 
-MAX_BYTES = 4 * 1024 * 1024
 PROJECT_FILE = ".mcp.json"
 
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _TYPES = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
 
 
@@ -27,17 +23,8 @@ def read_entries(file: str | os.PathLike[str] | None) -> dict[str, Any]:
     path = Path(file or PROJECT_FILE).expanduser()
     if file is None and not os.path.lexists(path):
         return {}
-    text = read_text(path, MAX_BYTES)
-    for extra in (_COMMENT, _TRAILING_COMMA):  # blanked, so that an error's line and column stay true
-        text = extra.sub(lambda found: found[1] or re.sub(r".", " ", found[0]), text)
-    try:
-        document = json.loads(text) if text.strip() else {}
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise ConfigError(f"{path} is not valid JSON: {error.msg.removesuffix(' at')} at {place}") from None
-    except (RecursionError, ValueError):
-        raise ConfigError(f"{path} is nested too deeply, or holds an overlong number") from None
-    if not isinstance(document, dict) or (document and not document.keys() & {"mcpServers", "servers"}):
+    document = parse(path, bytes_of(path)).values
+    if document and not document.keys() & {"mcpServers", "servers"}:
         raise ConfigError(f'{path} must hold {{"mcpServers": {{"NAME": {{…}}}}}}')
     entries: dict[str, Any] = {}
     for key in ("servers", "mcpServers"):

@@ -76,7 +76,8 @@ def put(text: str, path: Sequence[str], value: Any) -> str:
     if not scan.starts_line(last.start):
         return f"{text[:at]}{before} {label}{written(value, None)}{after}{text[at:]}"
     indent, end = scan.indent(last.start), _end_of_notes(text, at, closing)
-    return f"{text[:at]}{before}{text[at:end]}{newline}{indent}{label}{written(value, indent)}{after}{text[end:]}"
+    added = newline + indent + label + written(value, indent) + after
+    return text[:at] + before + text[at:end] + added + text[end:]
 
 
 def drop(text: str, path: Sequence[str]) -> str:

@@ -15,6 +15,7 @@ from ferrule.mcp.configs.parsing import URL_KEYS, as_text, is_entry
 from ferrule.mcp.servers import Stdio, Transport
 
 _REFERENCE = re.compile(r"(\$?\{(?:env|input|file):[\w.~/-]++\}|\$\{\w++(?::-)?\})")
+_DEFAULT = re.compile(r"(\$\{\w++):-[^{}]++\}")
 _SCHEME = re.compile(r"(?:(?:Bearer|Basic|Token) )?", re.IGNORECASE)
 _SENSITIVE = re.compile(
     r"key|token|secret|passw|pwd|auth|credential|cookie|header|dsn|(?<![a-z])(?:pass|pat|pw)\b|^-[pkHu]$",
@@ -46,7 +47,7 @@ def masked(transport: Transport) -> dict[str, Any]:
 
 
 def masked_diff(before: Document, after: Document) -> str:
-    """Comments and other settings in the lines around a change are hidden too, since they may hold secrets."""
+    """Comments and other settings near a change are hidden too, since they may hold secrets."""
     old, new = (document.text.replace("\r\n", "\n").split("\n") for document in (before, after))
     old_shown, new_shown = _lines(before), _lines(after)
     # The matcher is slow on long files, so it gets only the stretch that differs, with its context.
@@ -92,8 +93,8 @@ def _lines(document: Document) -> list[str]:
         visible = text if is_key else shown.get(text, MASK)
         return token if visible == text else json.dumps(visible, ensure_ascii=False) + lines
 
-    syntax = toml if document.is_toml else jsonc
-    return syntax.TOKEN.sub(hidden, document.text.replace("\r\n", "\n")).split("\n")
+    tokens = toml.TOKEN if document.is_toml else jsonc.TOKEN
+    return tokens.sub(hidden, document.text.replace("\r\n", "\n")).split("\n")
 
 
 def _strings(node: Any, keys: set[str], *, inside: bool = False) -> Iterator[tuple[str, str]]:
@@ -121,7 +122,7 @@ def _strings(node: Any, keys: set[str], *, inside: bool = False) -> Iterator[tup
 
 
 def _value(text: str) -> str:
-    first, *rest = _REFERENCE.split(re.sub(r"(\$\{\w++):-[^{}]++\}", rf"\1}}{MASK}", text))
+    first, *rest = _REFERENCE.split(_DEFAULT.sub(rf"\1}}{MASK}", text))
     parts = [part if index % 2 == 0 or not part else MASK for index, part in enumerate(rest)]
     return "".join([first if _SCHEME.fullmatch(first) else MASK, *parts])
 
@@ -181,4 +182,4 @@ def _random_hidden(text: str) -> str:
         mixed = len(re.findall(r"\d", run)) >= 3 or len(re.findall(r"[a-z][A-Z]", run)) >= 4
         return MASK if mixed or _TOKEN_PREFIX.match(run) else run
 
-    return _RUN.sub(hidden, scrub(text))
+    return _RUN.sub(hidden, _DEFAULT.sub(rf"\1:-{MASK}}}", scrub(text)))

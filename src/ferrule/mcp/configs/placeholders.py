@@ -55,9 +55,7 @@ def spelt(text: str, agent: Agent, note: Callable[[str], None]) -> str:
     def theirs(found: re.Match[str]) -> str:
         name, default = found.groups()
         if agent.placeholder is None:
-            note(
-                f"{agent.title} has no placeholder to put there, so ${{{name}}} is written as it stands and will not be expanded"
-            )
+            note(f"{agent.title} has no placeholder for this, so ${{{name}}} is written but not expanded")
             return found[0]
         editors = agent.name in ("vscode", "cursor") and name.startswith("workspaceFolder")
         if editors or agent.name in ("claude-code", "codebuddy"):

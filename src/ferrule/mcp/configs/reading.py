@@ -58,7 +58,7 @@ def read(path: str | os.PathLike[str], agent: str | None = None, *, project: Pat
     if len(found) > MAX_SERVERS:
         raise ConfigError(f"{path} has more than the limit of {MAX_SERVERS:,} servers")
 
-    short, root = owner and owner.name, _root(path, owner)
+    short, root = owner.name if owner else None, _root(path, owner)
     off = _switched_off(list(found), path, values, private, warn)
     servers = []
     for name, raw in found.items():
@@ -99,9 +99,8 @@ def _sections(
         found, plain = value_at(values, key), _plain(key)
         if plain not in _SECTIONS:
             if any(map(is_entry, _table(found).values())) and nearest(plain, _SECTIONS):
-                warn(
-                    f"{key[0]!r:.40} is not a key that holds servers{nearest(key[0], ['mcpServers', 'mcp_servers'])}"
-                )
+                hint = nearest(key[0], ["mcpServers", "mcp_servers"])
+                warn(f"{key[0]!r:.40} is not a key that holds servers{hint}")
             continue
         if key == ("mcp",) and nested:
             found = {name: raw for name, raw in found.items() if name != "servers" and is_entry(raw)}
