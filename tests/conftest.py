@@ -19,7 +19,7 @@ def _empty_journal(tmp_path_factory):
 def _isolated(tmp_path_factory, monkeypatch, _empty_journal):
     """No test sees the user's home, project, model or keys."""
     for name in list(os.environ):
-        if name.startswith(("FERRULE_", "OPENAI_", "ANTHROPIC_")):
+        if name.startswith(("FERRULE_", "OPENAI_", "ANTHROPIC_", "OTEL_", "SQLITE_DB_", "DB_AUTO_")):
             monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     shutil.copy(_empty_journal, home)

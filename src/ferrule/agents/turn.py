@@ -13,6 +13,7 @@ from ferrule.agents.hooks import emit, middleware_of
 from ferrule.agents.spending import Reservation, RunHalted
 from ferrule.core.errors import ConfigError, FerruleError, LimitExceeded
 from ferrule.core.operation import VERBATIM, Effect, Operation
+from ferrule.core.tracing import annotate
 from ferrule.gate.ambient import current_call
 from ferrule.gate.call import Call
 from ferrule.journal.budgets import to_units
@@ -73,6 +74,13 @@ class Turn:
             raise
         usage, dollars = reply.usage, cost_of(client.model, reply.usage, run.gate.prices)
         cost = None if dollars is None else to_units(dollars)
+        annotate(
+            {
+                "gen_ai.response.finish_reasons": [reply.finish_reason],
+                "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+                "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+            }
+        )
         record.input_tokens += usage.input_tokens
         record.output_tokens += usage.output_tokens
         record.cost = None if cost is None else cost + (record.cost or 0)

@@ -76,7 +76,7 @@ def explain(error: BaseException) -> None:
 
 
 def _frames(error: BaseException) -> list[str]:
-    from ferrule.runtime.factories import users_frames
+    from ferrule.core.frames import users_frames
 
     everything = bool(os.environ.get("FERRULE_DEBUG"))
     frames = traceback.extract_tb(error.__traceback__) if everything else users_frames(error)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ferrule.core.errors import ConfigError, NotFound
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ferrule.gate.gate import Gate
 
 CALL: ContextVar[Call | None] = ContextVar("ferrule.call", default=None)
+UNRECORDED: ContextVar[Any] = ContextVar("ferrule.unrecorded", default=None)
+"""Stands for the call while one that came in by `gate.unrecorded` is carried out."""
 GATE: ContextVar[Gate | None] = ContextVar("ferrule.gate", default=None)
 CALLER: ContextVar[Principal] = ContextVar("ferrule.caller")
 """Whom an admin operation acts for, or whose run a factory is building an agent for."""
@@ -45,7 +47,8 @@ def run_cleanups() -> list[Callable[[], Awaitable[None]]] | None:
 
 def current_call() -> Call:
     """The call that this code is carrying out."""
-    if (call := CALL.get()) is None:
+    call: Call | None = enclosing_call() or UNRECORDED.get() or CALL.get()
+    if call is None:
         raise NotFound("current_call() works only inside a tool, while ferrule is calling it")
     return call
 

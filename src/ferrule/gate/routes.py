@@ -13,6 +13,10 @@ from ferrule.core.bridge import block
 from ferrule.core.operation import Operation
 from ferrule.core.records import module_name
 from ferrule.gate.ambient import CALL, current
+from ferrule.gate.paths import attributes_of
+
+SHARED = "_ferrule_shared"
+"""On a kernel's tool or plugin, whose marked methods the kernel sends through the gate itself."""
 
 
 def operation_for(
@@ -24,6 +28,8 @@ def operation_for(
     """
     instance = unwrap(instance)
     owner = None if isinstance(instance, type) else instance
+    if SHARED in attributes_of(owner):
+        return None
     if call := CALL.get():
         inside = call.operation
         if inside.name.rpartition(".")[2] == name and (owner is None or inside.owner is owner):

@@ -88,6 +88,9 @@ class Policy:
                 verdict = found
         return verdict
 
+    def concerns(self, name: str, approval: bool | str) -> bool:
+        return bool(self._matching(name, approval))
+
     def may_ask(self, name: str, approval: bool | str) -> bool:
         return any(rule.then == "ask" for rule, _ in self._matching(name, approval))
 

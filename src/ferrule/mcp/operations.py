@@ -13,6 +13,7 @@ from ferrule.catalog.python import operations_of
 from ferrule.core.errors import Denied, NotFound, Unavailable
 from ferrule.core.operation import Effect, Operation
 from ferrule.core.plain import digest
+from ferrule.core.tracing import carrier
 from ferrule.gate.ambient import current_call
 from ferrule.gate.call import Call
 from ferrule.mcp.connection import Connection
@@ -117,6 +118,7 @@ async def _call_tool(
     # The same on every attempt, for a server that can use it. Digested, since the key names the tenant.
     reads = call.operation.effect is Effect.READ
     meta: Any = None if reads else {"Idempotency-Key": digest(call.idempotency_key)}
+    meta = carrier() | (meta or {}) or None
 
     def request(link: Link) -> Awaitable[Any]:
         return link.client.call_tool(name, revealed(arguments), None, exchange.progress, meta=meta)

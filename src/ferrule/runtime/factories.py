@@ -6,10 +6,8 @@ import importlib
 import importlib.util
 import inspect
 import json
-import os
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -20,14 +18,12 @@ from ferrule.catalog.generation import is_generation
 from ferrule.catalog.members import prefix_of
 from ferrule.catalog.python import function_operation, operation_of
 from ferrule.core.errors import ConfigError, FerruleError, nearest
+from ferrule.core.frames import located
 from ferrule.core.operation import Operation
 from ferrule.core.plain import digest
 from ferrule.core.records import module_name
-from ferrule.core.response import describe
 from ferrule.gate.routes import prefix_for
 
-_OURS = f"{Path(__file__).parents[1]}{os.sep}"
-_PYTHONS = f"{Path(traceback.__file__).parent}{os.sep}"
 _importing = threading.RLock()
 
 
@@ -157,21 +153,6 @@ def _explained(what: str, load: Callable[[], ModuleType]) -> ModuleType:
         return load()
     except (Exception, SystemExit) as error:
         raise ConfigError(f"cannot import {what}: {located(error)}") from None
-
-
-def located(error: BaseException) -> str:
-    """The error with the user's own file and line, in place of a traceback through ours."""
-    if isinstance(error, SyntaxError):
-        return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
-    own = users_frames(error)
-    return f"{own[-1].filename}:{own[-1].lineno}: {describe(error)}" if own else describe(error)
-
-
-def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    """Those that are neither ours, nor Python's, nor a library's."""
-    frames = traceback.extract_tb(error.__traceback__)
-    foreign = (_OURS, _PYTHONS, "<")
-    return [f for f in frames if not f.filename.startswith(foreign) and "site-packages" not in f.filename]
 
 
 def build(factory: Any) -> Any:

@@ -1,11 +1,12 @@
-"""A span for the call, when the application has turned tracing on."""
+"""A span and metrics for the call, when tracing is on. Attributes follow the GenAI conventions."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Awaitable
 from typing import Any
 
-from ferrule.core.tracing import span, tracing
+from ferrule.core.tracing import counted, instrument, span, tracing
 from ferrule.gate.call import Call, Proceed
 
 
@@ -20,23 +21,41 @@ async def _traced(call: Call, proceed: Proceed) -> Any:
         "ferrule.operation": call.name,
         "ferrule.effect": call.operation.effect.value,
     }
-    with span(_name(call), attributes) as current:
-        result = await proceed(call)
-        if call.operation.kind == "model":
-            current.set_attribute("gen_ai.operation.name", "chat")
-            current.set_attribute("gen_ai.provider.name", call.name.partition("/")[0])
-            current.set_attribute("gen_ai.request.model", call.name.partition("/")[2])
-            current.set_attribute("gen_ai.usage.input_tokens", call.record.input_tokens)
-            current.set_attribute("gen_ai.usage.output_tokens", call.record.output_tokens)
-        return result
-
-
-def _name(call: Call) -> str:
+    owner, _, method = call.name.rpartition(".")
     match call.operation.kind:
-        case "generation":
-            return f"method.{call.name.rpartition('.')[2]}"
         case "model":
-            return "generation"
+            return await _model_turn(call, proceed, attributes)
         case "cell":
-            return "code_execution"
-    return f"tool_execution.{call.name}"
+            with span("code_execution", attributes):
+                return await proceed(call)
+        case "generation":
+            attributes |= {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": owner}
+            with span(f"method.{method}", attributes):
+                return await proceed(call)
+    attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.name}
+    with span(f"tool_execution.{call.name}", attributes), counted(call.name):
+        return await proceed(call)
+
+
+async def _model_turn(call: Call, proceed: Proceed, attributes: dict[str, str]) -> Any:
+    provider, _, model = call.name.partition("/")
+    labels = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": provider,
+        "gen_ai.request.model": model or provider,
+    }
+    started = time.perf_counter()
+    with span("generation", attributes | labels, "CLIENT") as current:
+        try:
+            result = await proceed(call)
+        except Exception as error:
+            labels["error.type"] = type(error).__qualname__
+            raise
+        finally:
+            seconds = time.perf_counter() - started
+            instrument("histogram", "gen_ai.client.operation.duration", "s").record(seconds, labels)
+        usage = instrument("histogram", "gen_ai.client.token.usage", "{token}")
+        for kind, tokens in (("input", call.record.input_tokens), ("output", call.record.output_tokens)):
+            current.set_attribute(f"gen_ai.usage.{kind}_tokens", tokens)
+            usage.record(tokens, labels | {"gen_ai.token.type": kind})
+        return result
