@@ -159,13 +159,15 @@ def test_an_opencode_server_may_be_called_servers(saved):
     [
         ("a.json", '{\n"a" 1}', "line 2, column 5"),
         ("a.toml", "a = 1\n[b\n", "line 2"),
+        ("a.json", "```json\n{}\n```", "remove the lines"),
+        ("a.TOML", "a =\xa01", "no-break spaces"),
         ("a.json", "[]", "must hold an object"),
         ("a.json", '{"a":' * 65 + "1" + "}" * 65, "64 levels"),
         ("a.toml", "a = " + "[" * 100_000, "64 levels"),
         ("a.json", " " * (MAX_BYTES + 1), "larger than"),
         ("a.json", json.dumps({"mcpServers": dict.fromkeys(range(1001), 1)}), "1,000 servers"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_broken_or_oversized_file_is_refused(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)

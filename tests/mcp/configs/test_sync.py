@@ -206,3 +206,10 @@ def test_a_list_in_place_of_the_servers_is_not_overwritten(sync, saved):
     saved("cursor", '{"mcpServers": [{"name": "a"}]}')
     with pytest.raises(ConfigError, match="must map names"):
         sync("cursor", NOTES)
+
+
+def test_tables_that_are_out_of_order_stay_so(sync, saved):
+    text = '[[s.c]]\na = 1\n\n[mcp_servers.a]\ncommand = "x"\n\n# next\n[[s.c]]\na = 2\n'
+    path = saved("codex", text)
+    sync("codex", Server("a", Stdio("x", ["y"])))
+    assert path.read_text() == text.replace('"x"\n', '"x"\nargs = ["y"]\n')

@@ -69,12 +69,12 @@ def parse(path: Path, data: bytes, *, toml: bool = False) -> Document:
         values = tomllib.loads(text) if toml else jsonc.loads(text)
     except tomllib.TOMLDecodeError as error:
         problem = str(error).replace("at end of document", f"at the end, line {last_line}")
-        raise ConfigError(f"{path} is not valid TOML: {problem}") from None
+        raise ConfigError(f"{path} is not valid TOML: {problem}{_hint(text)}") from None
     except json.JSONDecodeError as error:
         problem = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
         if error.pos >= len(text):
             problem = f"it ends at line {last_line} with a bracket or brace still open"
-        raise ConfigError(f"{path} is not valid JSON: {problem}") from None
+        raise ConfigError(f"{path} is not valid JSON: {problem}{_hint(text)}") from None
     except RecursionError:
         raise ConfigError(too_deep) from None
     except ValueError:
@@ -84,6 +84,13 @@ def parse(path: Path, data: bytes, *, toml: bool = False) -> Document:
     if _is_too_deep(values):
         raise ConfigError(too_deep)
     return Document(path, data, text, values, toml, encoding, mark, bare_returns)
+
+
+def _hint(text: str) -> str:
+    """For what comes along when a config is pasted from a page."""
+    if text.lstrip().startswith("```"):
+        return "; remove the lines that start with ```"
+    return "; it has no-break spaces or curly quotes" if set(text) & set("\xa0\u201c\u201d") else ""
 
 
 def _decoded(path: Path, data: bytes) -> tuple[str, str]:

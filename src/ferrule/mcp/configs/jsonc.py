@@ -37,9 +37,9 @@ def loads(text: str) -> Any:
 def put(text: str, path: Sequence[str], value: Any) -> str:
     """Sets the member at `path`, making the objects that lead to it."""
     newline = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
-    if not _blank(_NEXT_COMMENT, text).strip():
-        text += ("" if text.endswith("\n") or not text else newline) + "{}" + newline
     scan = _Scan(text)
+    if not scan.bare.strip():
+        return put(text + ("" if text.endswith("\n") or not text else newline) + "{}" + newline, path, value)
     indented = re.search(r'^([ \t]+)"', scan.bare, re.MULTILINE)
     unit = indented[1] if indented else "  "
 

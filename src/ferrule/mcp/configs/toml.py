@@ -31,9 +31,7 @@ def drop(text: str, path: Sequence[str]) -> str:
 def _put(text: str, path: tuple[str, ...], value: Any) -> str:
     import tomlkit
 
-    *tables, key = path
-    if isinstance(value, dict) and not _has(text, path) and not _is_entry(text, tables):
-        # tomlkit would put it between the next table and the comment that introduces that table.
+    if isinstance(value, dict) and not _has(text, path) and not _is_entry(text, path[:-1]):
         header = ".".join(tomlkit.key(part).as_string() for part in path)
         body = tomlkit.dumps({name: _item(each) for name, each in value.items()})
         gap = "" if not text or text.endswith("\n\n") else "\n" if text.endswith("\n") else "\n\n"
@@ -44,29 +42,38 @@ def _put(text: str, path: tuple[str, ...], value: Any) -> str:
             pass  # an inline table leads to it, and no header may add to one
         else:
             return appended
-    document = tomlkit.parse(text)
-    holder: Any = document
-    for name in tables:
-        holder = holder.setdefault(name, tomlkit.inline_table())
-    holder[key] = _item(value)
-    return document.as_string()
+    return _in_its_table(text, path, value)
 
 
 def _drop(text: str, path: tuple[str, ...]) -> str:
-    import tomlkit
-
-    # tomlkit would also remove the comment that introduces the next table.
     for header, start, end in reversed(_tables(text)):
         if header[: len(path)] == path:
-            text = text[:start] + text[end:] if text[end:] else re.sub(r"\n\n\Z", "\n", text[:start])
-    if not _has(text, path):
-        return text
-    document = tomlkit.parse(text)
+            before, after = text[:start], text[end:].lstrip("\n")
+            text = before + after if after else re.sub(r"\n\n\Z", "\n", before)
+    return _in_its_table(text, path, None) if _has(text, path) else text
+
+
+def _in_its_table(text: str, path: tuple[str, ...], value: Any) -> str:
+    """Sets the key, or removes it if `value` is None.
+
+    tomlkit sees that one table alone. Given more, it regroups arrays of tables, and takes the comment
+    that introduces the next table for a part of this one.
+    """
+    import tomlkit
+
+    tables = _tables(text)
+    holders = [table for table in tables if table[0] == path[:-1][: len(table[0])]]
+    top = ((), 0, tables[0][1] if tables else len(text))
+    _, start, end = max([top, *holders], key=lambda table: len(table[0]))
+    document = tomlkit.parse(text[start:end])
     holder: Any = document
     for name in path[:-1]:
-        holder = holder[name]
-    del holder[path[-1]]
-    return document.as_string()
+        holder = holder.setdefault(name, tomlkit.inline_table())
+    if value is None:
+        del holder[path[-1]]
+    else:
+        holder[path[-1]] = _item(value)
+    return text[:start] + document.as_string() + text[end:]
 
 
 def _tables(text: str) -> list[tuple[tuple[str, ...], int, int]]:
@@ -86,7 +93,7 @@ def _tables(text: str) -> list[tuple[tuple[str, ...], int, int]]:
         while isinstance(node, dict) and node:
             ((name, node),) = node.items()
             header.append(name)
-        tables.append((tuple(header), start, stop if text[stop:end].strip() else end))
+        tables.append((tuple(header), start, stop))
     return tables
 
 
