@@ -23,6 +23,13 @@ async def test_commands_get_the_venv_and_no_secrets_or_other_files(runtime, work
         assert await shell.run("cat $TMPDIR/a") == "scratch"
 
 
+@pytest.mark.slow
+async def test_a_new_venv_gets_a_pip_that_works(shell):
+    pytest.importorskip("ensurepip")
+    result = await shell.run("python -m venv env && env/bin/pip --version", timeout=300)
+    assert result.startswith("pip "), str(result)
+
+
 async def test_file_methods_stay_in_the_folders_whatever_the_links(shell, work, tmp_path):
     (tmp_path / "private").write_text("private words")
     (work / "file").symlink_to(tmp_path / "private")

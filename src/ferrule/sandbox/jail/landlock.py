@@ -29,7 +29,9 @@ _LIBRARIES = """/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /nix/store /etc/l
 _FOR_PROGRAMS = """/bin /sbin /usr/bin /usr/sbin /usr/libexec /usr/share /usr/include /usr/local/bin
     /usr/local/sbin /usr/local/libexec /usr/local/share /usr/local/include /proc /sys/devices/system/cpu
     /dev/zero /dev/random /etc/alternatives
-    /etc/passwd /etc/group /etc/nsswitch.conf /etc/os-release /etc/gitconfig /etc/terminfo"""
+    /etc/passwd /etc/group /etc/nsswitch.conf /etc/os-release /etc/gitconfig /etc/terminfo
+    /etc/debian_version /etc/lsb-release /etc/redhat-release /etc/system-release /etc/alpine-release
+    /etc/manpath.config"""
 _FOR_NETWORK = """/etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/nsswitch.conf /etc/services
     /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust /etc/pki/tls/certs
     /usr/share/ca-certificates"""
