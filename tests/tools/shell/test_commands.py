@@ -98,6 +98,16 @@ async def test_a_cancelled_command_is_killed_and_nobody_has_to_resolve_it(runtim
     assert not sleep.count() and not await runtime.approvals()
 
 
+async def test_a_command_that_its_caller_cancelled_runs_when_it_is_called_again(runtime, shell, sleep):
+    command = f"test -e tried && echo again || {{ touch tried; {sleep.command}; }}"
+    task = asyncio.create_task(shell.run(command))
+    await until(sleep.count)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert await shell.run(command) == "again"
+
+
 async def test_a_stream_comes_live_and_leaving_it_kills_the_command(runtime, shell, sleep):
     async with aclosing(shell.run_stream(f"echo first; {sleep.command}")) as chunks:
         assert (await anext(chunks)).text == "first\n"

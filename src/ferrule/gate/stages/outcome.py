@@ -143,7 +143,10 @@ async def _cut_short(call: Call, interruption: BaseException) -> None:
     once = call.operation.effect is Effect.ONCE
     run.notice_interruption(interruption)
     if once and record.status == "running":
-        if call.dispatched:
+        if call.cut_off is not None and call.parent is None and call.principal.front == "python":
+            # A remote caller may only have lost its line. This one gave up, so an equal call is a new one.
+            await _commit(call, call.cut_off, None)
+        elif call.dispatched:
             await unknown.mark(call, interruption)
             if call.cut_off is not None:
                 await unknown.record_late(call, record.attempt or "", call.cut_off, None)
