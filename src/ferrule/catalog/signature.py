@@ -6,11 +6,11 @@ import contextlib
 import functools
 import inspect
 from collections import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from inspect import Parameter
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 
 from ferrule.catalog import hints
 from ferrule.catalog.layout import Mode, mode_of
@@ -20,12 +20,26 @@ from ferrule.core.errors import InvalidCall
 if TYPE_CHECKING:
     from ferrule.catalog.arguments import Arguments
 
+F = TypeVar("F")
+Renaming = Callable[[dict[str, Any]], dict[str, Any]]
+
 _CACHE = "__ferrule_signatures__"
+_RENAMING = "__ferrule_renaming__"
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _STREAMS = (abc.AsyncIterator, abc.AsyncIterable, abc.AsyncGenerator)
 _ANYTHING = inspect.Signature(
     [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
 )
+
+
+def renamed_by(rename: Renaming) -> Callable[[F], F]:
+    """For a function with several forms: policy and the approver then see each value under one name."""
+
+    def mark(function: F) -> F:
+        setattr(function, _RENAMING, rename)
+        return function
+
+    return mark
 
 
 def signature_of(fn: Any, *, method: bool = False) -> FunctionSignature:
@@ -68,6 +82,9 @@ class FunctionSignature:
         self.original = hints.original_of(function)
         self.mode: Mode = mode_of(function)
         self.generates = getattr(function, "__ferrule_generation__", False) is True
+        self._rename: Renaming | None = (
+            vars(function).get(_RENAMING) if inspect.isfunction(function) else None
+        )
 
     @cached_property
     def description(self) -> str:
@@ -155,6 +172,10 @@ class FunctionSignature:
         return frozenset(name for name, each in self.parameters.items() if holds_secret(each.annotation))
 
     def bind(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        named = self._named(name, args, kwargs)
+        return self._rename(named) if self._rename else named
+
+    def _named(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if not args:
             return dict(kwargs)
         named = dict(zip(self._positional, args, strict=False))

@@ -23,7 +23,7 @@ def edit_preview(tool_name: str, arguments: dict[str, Any], cwd: str | Path | No
             before = _document(name := arguments["path"], cwd)
             return edits.diff(before, edits.overwritten(before, arguments["content"]), name) or None
         if method == "replace":
-            target = arguments.get("path") or arguments["match"]
+            target = arguments.get("match") or arguments["path"]
             target = Match(**target) if isinstance(target, dict) else target
             edit = edits.Replacement.of(target, arguments.get("old"), arguments.get("new"))
             before = _document(edit.path, cwd)

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import stat
 
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ferrule
 from ferrule.tools.previews import edit_preview
 from ferrule.tools.shell.document import Document
 from ferrule.tools.shell.edits import Replacement
@@ -19,6 +21,26 @@ async def test_ranges_and_slices_are_inclusive_file_lines(shell):
     edit = await shell.replace(match[3:3], "THREE")
     assert "-three\n+THREE\n" in edit.diff
     assert (await shell.read("new/a.txt")).text == "one\ntwo\x0c\nTHREE\nfour"
+
+
+@pytest.mark.parametrize("form", ["by position", "by name", "as JSON"])
+async def test_an_approver_sees_the_file_and_new_text_of_a_match_under_those_names(work, form):
+    rule = ferrule.Rule(tool="shell_tools.replace", when="args.path.endsWith('.py')", then="ask")
+    async with ferrule.Runtime(project=work.parent, policy=[rule]), ferrule.ShellTools(work) as shell:
+        await shell.write_file("a.py", "one\n")
+        match = await shell.read("a.py")
+        given = dataclasses.asdict(match) if form == "as JSON" else match
+        args, kwargs = ((), {"match": given, "new": "two"}) if form == "by name" else ((given, "two"), {})
+        with pytest.raises(ferrule.Waiting) as waiting:
+            await ferrule.run(shell.replace, *args, **kwargs, run_id="edit", wait=False)
+        [request] = waiting.value.approvals
+        assert [request.arguments[name] for name in ("path", "old", "new")] == [match.path, None, "two"]
+        assert "-one\n+two" in edit_preview(request.tool, request.arguments)
+        with pytest.raises(ferrule.InvalidCall, match="not both"):
+            await ferrule.run(shell.replace, "harmless.txt", new="two", match=match, wait=False)
+        await ferrule.approve(request.id)
+        await ferrule.run(shell.replace, *args, **kwargs, run_id="edit", wait=False)
+    assert (work / "a.py").read_text() == "two\n"
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])

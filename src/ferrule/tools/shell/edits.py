@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import unified_diff
+from typing import Any
 
 from ferrule.core.errors import InvalidCall
 from ferrule.tools.shell.document import MAX_ALIGNED, Document, align, legible, with_lf
@@ -38,6 +39,19 @@ class Replacement:
         if isinstance(self.old, Match):
             return _replace_lines(document, self.old, with_lf(self.new))
         return _replace_text(document, with_lf(self.old), with_lf(self.new))
+
+
+def named_truly(given: dict[str, Any]) -> dict[str, Any]:
+    """By position, `replace(match, new)` fills `path` and `old`. A Match may also come as JSON."""
+    named = {name: value for name, value in given.items() if value is not None}
+    if isinstance(named.get("path"), Match | dict) and "match" not in named:
+        named["match"] = named.pop("path")
+    if (match := named.get("match")) is None:
+        return given
+    if "old" in named and "new" not in named:
+        named["new"] = named.pop("old")
+    path = match.get("path") if isinstance(match, dict) else getattr(match, "path", None)
+    return {"path": path, **named}
 
 
 def _replace_lines(document: Document, match: Match, new: str) -> Document:
@@ -78,7 +92,9 @@ def _replace_text(document: Document, old: str, new: str) -> Document:
         raise ValueError(f"old does not occur in {document.path} ({advice})")
     numbers = [text.count("\n", 0, place) + 1 for place in places]
     if len(places) > 1:
-        where = ", ".join(map(str, numbers[:_LISTED])) + (", …" if len(places) > _LISTED else "")
+        where = ", ".join(map(str, dict.fromkeys(numbers[:_LISTED]))) + (
+            ", …" if len(places) > _LISTED else ""
+        )
         raise ValueError(f"old occurs more than once in {document.path} (lines {where}); include more of it")
     start, end = places[0], places[0] + len(old)
     left, right = text.rfind("\n", 0, start) + 1, text.find("\n", end - 1) + 1 or len(text)

@@ -15,6 +15,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
+from ferrule.catalog.signature import renamed_by
 from ferrule.core.bridge import Latch, wait
 from ferrule.core.errors import ConfigError, InvalidCall
 from ferrule.gate.ambient import current_call
@@ -131,6 +132,7 @@ class ShellTools(Governed):
         return await asyncio.to_thread(read)
 
     @tool(destructive=True)
+    @renamed_by(edits.named_truly)
     async def replace(
         self,
         path: Match | str | Path | None = None,
@@ -145,7 +147,7 @@ class ShellTools(Governed):
         bottom of a file up, since a Match whose lines have moved is refused.
         replace(path, old, new) replaces the text `old`, which must occur exactly once.
         """
-        if match is not None and path is not None:
+        if match is not None and path not in (None, match.path):
             raise InvalidCall("replace takes a match or a path, not both")
         edit = edits.Replacement.of(match or (str(path) if isinstance(path, Path) else path), old, new)
         return await self._edit(edit.path, edit.apply, edit.new, create=False)
