@@ -146,7 +146,7 @@ async def _turn(
 def _keep(generation: Generation) -> None:
     agent, call, events = generation.agent, generation.call, generation.episode.events
     agent.events.end(generation.episode)
-    if events and not generation.nested and (call.parent or agent._ferrule_keeps_history):
+    if events and not generation.nested and call.parent:
         call.note = [*(call.note or ()), *events]
 
 
