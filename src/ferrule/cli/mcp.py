@@ -46,7 +46,7 @@ async def add(
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a server of the same name.")] = False,
 ) -> None:
     """Store a server. It is then available, and nothing is started."""
-    arguments = _target([*filter(None, [url]), *(words or ())]) | {
+    arguments: dict[str, Any] = _target([*filter(None, [url]), *(words or ())]) | {
         "env": _pairs("--env", env, "="),
         "headers": _pairs("--header", header, ":="),
         "cwd": cwd,
@@ -129,9 +129,9 @@ async def enable(
         if everywhere is None:
             everywhere = (await runtime.admin("mcp.show", name=name)).state == "everywhere"
         state = "everywhere" if everywhere else "available"
-        settings = {"ask": ask, "trusted": trusted, "tools_on": tool or (), "allow": allow or ()}
-        limits = {"timeout_s": timeout, "connect_timeout_s": connect_timeout}
-        _report(await runtime.admin("mcp.configure", name=name, state=state, **settings, **limits))
+        settings: dict[str, Any] = {"ask": ask, "trusted": trusted, "tools_on": tool or (), "allow": allow or ()}
+        settings |= {"timeout_s": timeout, "connect_timeout_s": connect_timeout}
+        _report(await runtime.admin("mcp.configure", name=name, state=state, **settings))
 
 
 @mcp.command()

@@ -37,8 +37,10 @@ async def import_(
 ) -> int:
     """Store the servers of a config file, or of every agent that is found. Nothing is started."""
     async with open_runtime() as runtime:
-        operation, more = ("mcp.detect", {}) if dry_run else ("mcp.import", {"replace": replace})
-        found = await runtime.admin(operation, path=file, agent=agent, only=only or (), **more)
+        if dry_run:
+            found = await runtime.admin("mcp.detect", path=file, agent=agent, only=only or ())
+        else:
+            found = await runtime.admin("mcp.import", path=file, agent=agent, only=only or (), replace=replace)
         views.warn(found.warnings)
         output.note(*([("error: ", "bold red"), error] for error in found.errors))
         servers = list(found.servers)

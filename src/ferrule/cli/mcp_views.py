@@ -86,7 +86,8 @@ def styled(word: str) -> Piece:
 
 
 def warn(warnings: Iterable[str]) -> None:
-    output.note(*([("warning: ", "yellow"), each] for each in warnings))
+    for each in warnings:
+        output.note([("warning: ", "yellow"), each])
 
 
 def can_ask() -> bool:

@@ -27,10 +27,11 @@ async def tools(query: Annotated[list[str] | None, typer.Argument(metavar="[QUER
     async with open_runtime() as runtime:
         found = await runtime.admin("tools.list", query=words)
         empty = f'{runtime.project.root} serves no tools. Add serve = ["FILE.py:Class"] to its ferrule.toml.'
-        problems = await runtime.admin("mcp.problems")
-        offered = runtime.project.serve or runtime.servers.everywhere(runtime.tenant)
+        servers = runtime.servers.everywhere(runtime.tenant)
+        offered = runtime.project.serve or servers
         output.result(found, _listing(found) if found else ["Nothing matches." if offered else empty])
-        output.note(*([("warning: ", "yellow"), each] for each in problems))
+        for problem in await runtime.admin("mcp.problems") if servers else ():
+            output.note([("warning: ", "yellow"), problem])
 
 
 @app.command()

@@ -27,12 +27,15 @@ from ferrule.journal.views import Approval, RunInfo
 from ferrule.mcp.managed.pool import Pool
 from ferrule.runtime import factories
 from ferrule.runtime.background import Background
+from ferrule.runtime.booting import SERVED, Booting
 from ferrule.runtime.handle import RunHandle
 from ferrule.runtime.project import Project, find_project
 from ferrule.runtime.resuming import resume
+from ferrule.runtime.telemetry import set_up_telemetry
 from ferrule.store.home import find_home
 
 if TYPE_CHECKING:
+    from ferrule.kernel.kernel import Kernel
     from ferrule.models.contract import LLMClient
     from ferrule.runtime.admin.runs import Cancelled, RunDetail
     from ferrule.runtime.batch import Batch, Rows
@@ -70,6 +73,7 @@ class Runtime:
             raise ConfigError('policy must be a list of rules, such as [{"tool": "shop.*", "then": "ask"}]')
         self.project = project if isinstance(project, Project) else find_project(project)
         rules = Policy([*self.project.rules, *policy])
+        set_up_telemetry()
         self.home = find_home(home)
         self._model = model
         self._clients: dict[str, LLMClient] = {}
@@ -92,6 +96,7 @@ class Runtime:
             runtime=self,
         )
         self._background = Background(self)
+        self._booting = Booting(self.gate)
 
     def __enter__(self) -> Self:
         if self._closed:
@@ -116,6 +121,7 @@ class Runtime:
         """Background runs have `grace_s` to finish. The rest are interrupted, and can be resumed."""
         try:
             await self._background.close(grace_s)
+            await self._booting.close()
             await self.servers.close()
             for client in self._clients.values():
                 await client.aclose()
@@ -123,6 +129,7 @@ class Runtime:
             self.close()
 
     def close(self) -> None:
+        block(self._booting.close())  # first, since its hooks may still make calls
         OPEN_GATES[:] = [gate for gate in OPEN_GATES if gate is not self.gate]
         if not self._closed:
             self._closed = True
@@ -137,16 +144,30 @@ class Runtime:
         return chosen if chosen is None or isinstance(chosen, str) else chosen.model
 
     @property
+    def kernel(self) -> Kernel:
+        """The project's tools and plugins, booted when this is first used."""
+        return block(self._booting.kernel())
+
+    async def load(self) -> Catalog:
+        """As `catalog`, but the caller's loop goes on while the kernel boots."""
+        if self._served is None:
+            await self._booting.operations(self.project.serve)
+        return self.catalog
+
+    @property
     def catalog(self) -> Catalog:
-        """What the project serves. Its code is imported when this is first used."""
+        """What the project serves. Its code is imported, and its kernel booted, when this is first used."""
+        booted = block(self._booting.operations(self.project.serve)) if self._served is None else []
         with self._loading:
             if self._served is None:
                 loaded, served = Catalog(), {}
-                for entry in self.project.serve:
+                for operation in booted:
+                    loaded.add(operation)
+                for entry in (each for each in self.project.serve if not each.startswith(SERVED)):
                     factory, method = factories.load_target(entry, self.project.root)
                     if method:
                         raise ConfigError(f"serve takes a class or a factory, not a method: {entry}")
-                    for operation in loaded.add_object(factories.build(factory)):
+                    for operation in loaded.add_object(factories.build(factory, self.gate)):
                         served[operation.name] = factory
                 for operation in loaded:
                     self.gate.catalog.add(operation)
@@ -265,7 +286,7 @@ class Runtime:
         **chosen: Any,
     ) -> Any:
         """Call what the project serves, or a tool of one of the tenant's `everywhere` MCP servers."""
-        operation = await self.servers.find(tenant or self.tenant, name, self.catalog)
+        operation = await self.servers.find(tenant or self.tenant, name, await self.load())
         target: Target = operation
         if factory := (self._served or {}).get(name):
             own, chosen["factory"] = self.target(factory, name.rpartition(".")[2])
@@ -278,11 +299,13 @@ class Runtime:
     ) -> Any:
         """Call an admin operation, such as `runs.list`, as the person `by`: by default the OS user."""
         with self._loading:
-            if not len(self._admin):
-                from ferrule.runtime.admin import admin_operations
+            if f"admin.{name}" not in self._admin:
+                from ferrule.runtime.admin import AREAS, admin_operations
 
-                for operation in admin_operations(self.gate):
-                    self._admin.add(operation)
+                area = name.partition(".")[0]
+                for operation in admin_operations(self.gate, [area] if area in AREAS else AREAS):
+                    if operation.name not in self._admin:
+                        self._admin.add(operation)
         scopes, person = frozenset({"tools", "admin"}), by or _user()
         principal = replace(self.gate.principal, tenant=tenant or self.tenant, scopes=scopes, person=person)
         return await self.gate.call(

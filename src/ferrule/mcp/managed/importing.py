@@ -120,7 +120,7 @@ def _entries(found: Found) -> Iterator[tuple[configs.Config, configs.Entry]]:
 
 
 def _launch(entry: configs.Entry) -> Launch | None:
-    return entry.transport and Launch(transport=entry.transport, raw=entry.raw, auto=entry.auto)
+    return Launch(transport=entry.transport, raw=entry.raw, auto=entry.auto) if entry.transport else None
 
 
 def _settings(file: configs.Config, entry: configs.Entry) -> dict[str, Any]:
@@ -148,7 +148,7 @@ def _candidate(
         source=str(file.path),
         agent=file.agent,
         enabled=entry.enabled,
-        transport=entry.transport and masking.shown(entry.transport),
+        transport=masking.shown(entry.transport) if entry.transport else None,
         variables=entry.variables,
     )
 

@@ -48,6 +48,9 @@ class Table:
             return found
         raise self._missing(name)
 
+    async def put(self, server: Managed) -> None:
+        await self.write(server.name, lambda _: server, durable=False)
+
     async def update(self, name: str, change: Callable[[Managed], Managed]) -> Managed:
         changed = await self.write(name, lambda old: old and change(old))
         if changed is None:
@@ -106,5 +109,5 @@ def _insert(tx: Transaction, tenant: str, server: Managed) -> None:
 
 def _decoded(launch: str, record: str) -> Managed:
     fields: dict[str, Any] = json.loads(record)
-    outcomes = {key: fields[key] and Outcome(**fields[key]) for key in ("last_test", "failure")}
-    return Managed(launch=launch, **fields | outcomes)
+    fields |= {key: Outcome(**fields[key]) for key in ("last_test", "failure") if fields[key]}
+    return Managed(launch=launch, **fields)

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from ferrule.core.errors import ConfigError, InvalidCall, nearest
 from ferrule.mcp.configs.placeholders import PLACEHOLDER, rewritten, variables_in
@@ -33,7 +33,7 @@ def expanded(server: Managed, transport: T) -> T:
         return os.environ[name]
 
     try:
-        return cast("T", rewritten(transport, lambda text: PLACEHOLDER.sub(value, text)))
+        return rewritten(transport, lambda text: PLACEHOLDER.sub(value, text))
     except ConfigError as error:
         problem = f"with its variables filled in, {error}"
         raise ServerUnavailable(server.name, code, problem, "Check their values.") from None

@@ -6,6 +6,7 @@ import asyncio
 import json
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from ferrule.gate.run import Run
 from ferrule.journal import calls, runs
 from ferrule.journal.journal import Journal
 from ferrule.journal.records import FINISHED, CallRecord, RunRecord
+from ferrule.mcp.managed.records import Managed
+from ferrule.mcp.managed.table import Table
 from ferrule.runtime.default import current_runtime
 from ferrule.runtime.project import Project, find_project
 from ferrule.runtime.rehearsal.code import target_for
@@ -67,16 +70,22 @@ def names_a_file(source: Folder) -> bool:
 async def rehearse_run(journal: Journal, run: RunRecord, root: Path, agent: Any) -> Replay:
     """In its own home a run keeps its secrets, so code that computes with one comes out the same."""
     own_root = Path(run.project) if agent is None else root
-    return await rehearse(document_of(journal, run), own_root, agent, journal.vault)
+    servers = Table(journal, run.tenant).all()
+    return await rehearse(document_of(journal, run), own_root, agent, journal.vault, servers)
 
 
-async def rehearse(document: Json, root: Path, agent: Any = None, vault: Vault | None = None) -> Replay:
+async def rehearse(
+    document: Json, root: Path, agent: Any = None, vault: Vault | None = None, servers: Iterable[Managed] = ()
+) -> Replay:
     """`vault` is given for a document that comes straight from the journal, and only then is it trusted."""
 
     async def apart() -> Replay:
         CALL.set(None)
         with tempfile.TemporaryDirectory(prefix="ferrule-replay-") as home:
             async with Runtime(home=home, project=Project(root=root)) as runtime:
+                tenant = document["run"]["caller"].get("tenant", runtime.tenant)
+                for server in servers:  # for their tools' definitions, since a replay calls none
+                    await runtime.servers.table(tenant).put(server)
                 with threads_seen_out():
                     return await _rehearse(runtime, placed_in(root, document), agent, vault)
 
