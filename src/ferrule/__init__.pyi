@@ -16,6 +16,8 @@ from ferrule.agents.generation import print_prompt as print_prompt
 from ferrule.agents.settings import ExecutionConfig as ExecutionConfig
 from ferrule.agents.settings import RenderConfig as RenderConfig
 from ferrule.agents.settings import TruncationConfig as TruncationConfig
+from ferrule.agents.skills_commands import run_slash_command as run_slash_command
+from ferrule.agents.skills_registry import SkillRegistry as SkillRegistry
 from ferrule.agents.strategies import CodeActConfig as CodeActConfig
 from ferrule.agents.strategies import CodeActStrategy as CodeActStrategy
 from ferrule.agents.strategies import PredictConfig as PredictConfig
@@ -65,6 +67,14 @@ from ferrule.gate.inbox import Waiting as Waiting
 from ferrule.gate.options import Limits as Limits
 from ferrule.gate.rules import Rule as Rule
 from ferrule.journal.views import Approval as Approval
+from ferrule.kernel.base import BasePlugin as BasePlugin
+from ferrule.kernel.base import BaseTool as BaseTool
+from ferrule.kernel.base import ToolNotFoundError as ToolNotFoundError
+from ferrule.kernel.base import ToolUnavailableError as ToolUnavailableError
+from ferrule.kernel.bundled.event_bus import BusEvent as BusEvent
+from ferrule.kernel.container import Container as Container
+from ferrule.kernel.kernel import Kernel as Kernel
+from ferrule.kernel.proxy import ToolProxy as ToolProxy
 from ferrule.mcp.factory import MCPManager as MCPManager
 from ferrule.mcp.results import MCPResource as MCPResource
 from ferrule.mcp.results import MCPResult as MCPResult
@@ -97,6 +107,10 @@ from ferrule.runtime.rehearsal.replay import export as export
 from ferrule.runtime.rehearsal.replay import replay as replay
 from ferrule.runtime.rehearsal.report import Replay as Replay
 from ferrule.runtime.runtime import Runtime as Runtime
+from ferrule.skills.skill import Skill as Skill
+from ferrule.skills.slash import SlashCommandResult as SlashCommandResult
+from ferrule.skills.slash import slash_command as slash_command
+from ferrule.skills.text_skill import TextSkill as TextSkill
 from ferrule.tools.shell.results import FileWrite as FileWrite
 from ferrule.tools.shell.results import Match as Match
 from ferrule.tools.shell.results import ShellChunk as ShellChunk

@@ -19,6 +19,7 @@ from ferrule.agents.window.blocks import BLOCKS, ContextBlocks, as_data
 from ferrule.catalog.generation import is_generation
 from ferrule.core.errors import ConfigError
 from ferrule.gate.governed import RAW, Governed, governed
+from ferrule.skills.skill import Skill
 
 if TYPE_CHECKING:
     from ferrule.agents.history import History
@@ -38,11 +39,10 @@ class Agent(Governed):
 
     __ferrule_hidden__ = frozenset({"llm", "events", "event_manager", "context"})
     _ferrule_llm: Any = None
-    _ferrule_keeps_history = False
-    """Whether a run's first call records its events too, so that a later run can recall them."""
     _ferrule_defaults: dict[str, Any] = {}
     _ferrule_blocks: dict[str, Any] = {}
     _ferrule_settings = Settings()
+    _ferrule_skills: tuple[Skill, ...] = ()
     _ferrule_summarizers: tuple[Any, ...] = ()
 
     def __init_subclass__(
@@ -65,6 +65,8 @@ class Agent(Governed):
         if context is not None:
             cls._ferrule_blocks = cls._ferrule_blocks | as_data(context)
         cls._ferrule_defaults = _mutable_defaults(cls)
+        held = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+        cls._ferrule_skills = tuple(value for value in held.values() if issubclass(type(value), Skill))
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         agent = super().__new__(cls)
@@ -72,7 +74,19 @@ class Agent(Governed):
         vars(agent).update({name: duplicate(value) for name, value in cls._ferrule_defaults.items()})
         if cls._ferrule_blocks:
             vars(agent)[BLOCKS] = duplicate(cls._ferrule_blocks)
+        for skill in cls._ferrule_skills:
+            _exchange(agent, None, skill)
         return agent
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            _exchange(self, self.__dict__.get(name), value)
+            super().__setattr__(name, value)
+
+        def __delattr__(self, name: str) -> None:
+            _exchange(self, self.__dict__.get(name), None)
+            super().__delattr__(name)
 
     def __init__(
         self,
@@ -162,6 +176,17 @@ class Agent(Governed):
         if hasattr(member, TAKES_LLM):
             return member
         return _generation_method(member, name)
+
+
+def _exchange(agent: Agent, old: object, new: object) -> None:
+    """A skill is told when a field of the agent starts or ceases to hold it."""
+    if old is not new and (isinstance(old, Skill) or isinstance(new, Skill)):
+        from ferrule.agents.skills import attach, detach
+
+        if isinstance(old, Skill):
+            detach(agent, old)
+        if isinstance(new, Skill):
+            attach(agent, new)
 
 
 def _generation_method(member: FunctionType, name: str) -> Callable[..., Any]:

@@ -12,6 +12,7 @@ from ferrule import sandbox
 from ferrule.agents.hooks import middleware_of
 from ferrule.agents.host import AgentHost
 from ferrule.agents.names import Names
+from ferrule.agents.skills import sources_of
 from ferrule.agents.strategies import CodeActConfig
 from ferrule.core.codec import Json
 from ferrule.core.errors import ConfigError, FerruleError, Unavailable
@@ -114,7 +115,8 @@ class Cells:
         spec = sandbox.SandboxSpec(
             executor=config.executor,
             confine=config.confine,
-            read=[Path(folder).expanduser().resolve() for folder in config.read],
+            read=[Path(folder).expanduser().resolve() for folder in config.read]
+            + sources_of(generation.agent),
             write=[Path(folder).expanduser().resolve() for folder in config.write],
             home=run.gate.journal.home,
             seed=int(digest(f"{run.record.nonce} {generation.call.record.id} {self._opened}")[:15], 16),

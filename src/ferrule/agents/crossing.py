@@ -24,6 +24,7 @@ from ferrule.gate.gate import Gate
 from ferrule.gate.governed import Governed
 from ferrule.journal.values import LostValue
 from ferrule.sandbox.contract import missing_of
+from ferrule.skills.skill import Skill
 
 MAX_HANDLES = 100_000
 MAX_ORIGINS = 100_000
@@ -125,6 +126,11 @@ class Crossing(RecordCodec):
     def encode_other(self, value: Any, depth: int) -> Json:
         if (real := unwrap(value)) is not value:
             return self.encode(real, depth)
+        if isinstance(value, Skill) and value._import:
+            return value._import.encoded
+        if isinstance(value, Skill) and (held := value._wrapped) is not None:
+            self._withheld.discard(id(held))
+            return self.encode_object(held) if is_live(held) else self.encode(held, depth)
         if isinstance(value, Governed | Gate | Operation) or id(value) in self._refs:
             return self.encode_object(value)
         if isinstance(value, Enum):

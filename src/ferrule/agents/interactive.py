@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 from ferrule.agents.agent import Agent
 from ferrule.agents.events import Message
 from ferrule.agents.interactive_queues import USER_MESSAGES, Channel, Queues
+from ferrule.gate.call import Call
 from ferrule.gate.governed import Governed, tool
 
 
@@ -88,6 +90,13 @@ class InteractiveAgent(Agent):
     @property
     def user_messages(self) -> Channel:
         return self.queue_manager.get_channel(USER_MESSAGES)
+
+    def __ferrule_narrow__(self, call: Call) -> Sequence[Callable[[Call], None]]:
+        if "notification" not in call.arguments:
+            return ()
+        from ferrule.agents.skills_commands import begin_turn
+
+        return begin_turn(self, call)
 
     @tool(effect="read", inline=True)
     def message(self, text: str, *, echo: bool = False) -> str | None:

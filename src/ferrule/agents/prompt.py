@@ -8,6 +8,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from ferrule.agents.preview import preview
+from ferrule.agents.skills import skills_block
+from ferrule.agents.skills_commands import commands_block
 from ferrule.agents.strategies import CodeActConfig, PredictConfig
 from ferrule.agents.template import expand
 from ferrule.catalog import stubs
@@ -81,7 +83,8 @@ def for_code(generation: Generation, config: CodeActConfig) -> tuple[str, str]:
         f"{name} = {preview(value, limits.max_preview_chars)[0]}"
         for name, value in _variables(generation).items()
     ]
-    return system, _task(generation, "Variables, defined in your code", lines, result)
+    task = _task(generation, "Variables, defined in your code", lines, result)
+    return system + skills_block(generation.agent), task + commands_block(generation.variables)
 
 
 def describe(*subjects: Any, concise: bool = False, inline_depth: int | None = None) -> str:

@@ -67,6 +67,8 @@ class Page:
         if not isinstance(subject, type) and hasattr(type(subject), "__ferrule_doc__"):
             text = str(subject.__ferrule_doc__())
             return f"# {path}\n{text}" if self._level else text
+        if not isinstance(subject, type) and hasattr(type(subject), "__ferrule_guide__"):
+            return "" if self._level else self._guide(subject, path)  # a skill is read only on demand
         if is_function(subject):
             name = getattr(hints.original_of(subject), "__name__", "function")
             if isinstance(subject, MethodType):
@@ -82,6 +84,14 @@ class Page:
         if is_typed_dict(view.cls):
             return self._typed_dict(view)
         return self._object(view, path)
+
+    def _guide(self, skill: Any, path: str) -> str:
+        text, api = skill.__ferrule_guide__()
+        text = stubs.summary(text) if self._concise else text
+        if api is None:
+            return str(text)
+        stub = self._object(View(api), path) if api is skill else self._subject(api, path)
+        return f"{text}\n\n{stub}".lstrip()
 
     def _mention(self, annotation: Any) -> None:
         for cls in classes_named(annotation):

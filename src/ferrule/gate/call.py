@@ -62,6 +62,8 @@ class Call:
     """Its result, left by a `once` handler that was cancelled and yet knows just what became of its work."""
     with_outcome: Callable[[Transaction], None] | None = None
     """Is committed together with the call's outcome."""
+    narrowed: tuple[Callable[[Call], None], ...] = ()
+    """The checks that every call beneath it must pass."""
     task: asyncio.Task[Any] | None = None
 
     def __init__(self, run: Run, parent: Call | None, operation: Operation, supplied: dict[str, Any]) -> None:

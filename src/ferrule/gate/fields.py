@@ -29,6 +29,8 @@ from ferrule.journal.values import LostValue
 
 log = logging.getLogger("ferrule")
 
+UNSAVED = "_ferrule_unsaved"
+"""On an object: the names of fields that something else restores."""
 _SAVED = "()"
 _TOKEN = secrets.token_hex(8)
 # Objects that outlive a released run in this process are up to date already, and others may be using them.
@@ -56,7 +58,8 @@ class _Watched:
         if save := getattr(type(self.owner), "__ferrule_save__", None):
             return {_SAVED: save(self.owner)}
         held = list(attributes_of(self.owner).items())
-        return {n: v for n, v in held if n not in self.unsaved and not n.startswith("_ferrule")}
+        unsaved = self.unsaved.union(attributes_of(self.owner).get(UNSAVED, ()))
+        return {n: v for n, v in held if n not in unsaved and not n.startswith("_ferrule")}
 
 
 class Fields:

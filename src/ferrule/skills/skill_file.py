@@ -139,14 +139,14 @@ def _parse(text: str, path: Path, folder: Path | None) -> SkillFile:
         path=path,
         folder=folder,
         front_matter=read.values,
-        allowed_tools=_tools(keys["allowed-tools"]) if keys.get("allowed-tools", "") != "" else None,
+        allowed_tools=tools_in(keys["allowed-tools"]) if keys.get("allowed-tools", "") != "" else None,
         user_invocable=invocable in _YES,
         argument_hint=text_of("argument-hint") or None,
         warnings=tuple(warnings),
     )
 
 
-def _tools(value: Any) -> tuple[str, ...]:
+def tools_in(value: Any) -> tuple[str, ...]:
     """From a list, or text split at the spaces and commas that are outside brackets."""
     if isinstance(value, list):
         # YAML reads the item `Bash(git: *)` as a map.

@@ -1,4 +1,4 @@
-"""The /commands. A front starts with a copy of this table, and more may be added to that."""
+"""The /commands. Those of the agent's skills are added to this table."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def find(commands: Mapping[str, Command], line: str) -> tuple[Command, str] | No
     if not (found := _COMMAND.fullmatch(line)):
         return None
     if (name := found[1].lower()) not in commands:
-        raise NotFound(f"there is no command /{name[:60]}{nearest(name, commands)}; // sends it as text")
+        raise NotFound(f"there is no command /{name[:60]} (// sends it as text){nearest(name, commands)}")
     return commands[name], found[2] or ""
 
 

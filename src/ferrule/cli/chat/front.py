@@ -7,7 +7,8 @@ from collections.abc import Coroutine
 from typing import Any, Protocol
 
 from ferrule.agents.events import TextDelta
-from ferrule.cli.chat import commands
+from ferrule.cli.chat import commands, skills
+from ferrule.cli.chat.commands import Command
 from ferrule.cli.chat.screen import Screen
 from ferrule.cli.invocation import command_line
 from ferrule.runtime.chats.chat import Chat
@@ -18,7 +19,7 @@ from ferrule.runtime.runtime import Runtime
 class Taking(Protocol):
     """One of a chat's ways to take a turn."""
 
-    def __call__(self, *, wait: bool) -> Coroutine[Any, Any, Turn]: ...
+    def __call__(self, *, wait: bool) -> Coroutine[Any, Any, Turn | None]: ...
 
 
 class Front(ABC):
@@ -36,6 +37,11 @@ class Front(ABC):
 
     @abstractmethod
     def greet(self) -> None: ...
+
+    @property
+    def commands(self) -> dict[str, Command]:
+        """As they are now, since a turn may activate a skill."""
+        return skills.table_for(self.chat)
 
     @property
     def reopening(self) -> str:
@@ -56,18 +62,20 @@ class Front(ABC):
     async def enter(self, line: str) -> None:
         if not (line := line.strip("\n").rstrip()):
             return
+        await skills.refuse_if_withheld(self.chat, line)
         if found := commands.find(self.commands, line):
             return await found[0].run(self, found[1])
         text = line[1:] if line.startswith("//") and line[2:3].isalnum() else line
-        await self._make_way()
+        await self.make_way()
         await self.take(lambda *, wait: self.chat.send(text, wait=wait))
 
-    async def _make_way(self) -> None:
+    async def make_way(self) -> None:
         """A turn that another process is carrying out is not ours to give up."""
         if self.chat.unfinished and not self.chat.running:
             await self.chat.cancel()
             self.screen.note([("The unfinished turn was given up.", "dim")])
 
     def _use(self, chat: Chat) -> None:
-        self.chat, self.commands = chat, dict(commands.BUILT_IN)
+        self.chat = chat
+        skills.equip(chat)
         chat.agent.event_manager.on(TextDelta, self.screen.on_text)

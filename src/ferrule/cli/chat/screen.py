@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from ferrule.agents.events import TextDelta
-from ferrule.agents.interactive_queues import USER_MESSAGES
+from ferrule.agents.interactive_queues import SLASH_COMMANDS, USER_MESSAGES
 from ferrule.cli import output, steps
 from ferrule.cli.output import Line
 from ferrule.gate.call import Call
@@ -116,6 +116,9 @@ class Screen:
     def show_asked(self, turn: Turn) -> None:
         for text in turn.notification.get(USER_MESSAGES, ()):
             self.note(*([("> ", "bold cyan"), (line, "bold")] for line in output.value_lines(text)))
+        for given in turn.notification.get(SLASH_COMMANDS, ()):
+            if isinstance(given, dict) and "command" in given:
+                self.note([("> ", "bold cyan"), (f"/{given['command']} {given.get('args', '')}", "bold")])
 
     @contextmanager
     def held(self) -> Iterator[None]:

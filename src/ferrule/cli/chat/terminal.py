@@ -74,7 +74,7 @@ class Terminal(Front):
             self._stopped_at = None
         await self._conclude(turn, None if asking.cancelled() else asking.exception())
 
-    async def _conclude(self, turn: asyncio.Task[Turn], at_question: BaseException | None) -> None:
+    async def _conclude(self, turn: asyncio.Task[Turn | None], at_question: BaseException | None) -> None:
         if not turn.cancelled() and (error := turn.exception()):
             self.screen.end_turn(None)
             if isinstance(error, EOFError):  # a tool's own, which is no Ctrl-D

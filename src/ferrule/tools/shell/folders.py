@@ -11,8 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ferrule.core.errors import ConfigError
-from ferrule.sandbox.jail import Jail, jail_status
-from ferrule.tools.shell import toolchains
+from ferrule.sandbox.jail import Jail, jail_status, toolchains
 from ferrule.tools.shell.files import Entry, entry_at
 
 log = logging.getLogger("ferrule")
