@@ -23,6 +23,12 @@ async def test_commands_get_the_venv_and_no_secrets_or_other_files(runtime, work
         assert await shell.run("cat $TMPDIR/a") == "scratch"
 
 
+async def test_pytest_runs_from_the_venv_that_ferrule_is_installed_in(shell):
+    await shell.write_file("test_a.py", "def test_a(tmp_path): assert tmp_path.is_dir()")
+    result = await shell.run("pytest -q", timeout=300)
+    assert result.success and "1 passed" in result, str(result)
+
+
 @pytest.mark.slow
 async def test_a_new_venv_gets_a_pip_that_works(shell):
     pytest.importorskip("ensurepip")

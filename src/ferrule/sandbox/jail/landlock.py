@@ -22,6 +22,7 @@ _RUN = int(AccessFs.EXECUTE)
 _WRITE = int(~(AccessFs.EXECUTE | AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK | AccessFs.IOCTL_DEV))
 _ON_FILES = int(AccessFs.EXECUTE | AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE)
 
+_PACKAGE = Path(os.path.realpath(__file__)).parents[2]
 _LIBRARIES = """/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /nix/store /etc/ld.so.cache /etc/localtime
     /etc/mime.types /usr/share/zoneinfo /dev/urandom"""
 # Not the whole of /etc, where root owns secrets, nor of /usr, where container images keep projects.
@@ -31,7 +32,7 @@ _FOR_PROGRAMS = """/bin /sbin /usr/bin /usr/sbin /usr/libexec /usr/share /usr/in
     /dev/zero /dev/random /etc/alternatives
     /etc/passwd /etc/group /etc/nsswitch.conf /etc/os-release /etc/gitconfig /etc/terminfo
     /etc/debian_version /etc/lsb-release /etc/redhat-release /etc/system-release /etc/alpine-release
-    /etc/manpath.config"""
+    /etc/manpath.config /etc/magic"""
 _FOR_NETWORK = """/etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/nsswitch.conf /etc/services
     /etc/protocols /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust /etc/pki/tls/certs
     /usr/share/ca-certificates"""
@@ -50,6 +51,9 @@ def ruleset(jail: Jail, temp: str | None) -> int:
     try:
         for path in _system(jail.programs, jail.network, jail.home):
             _allow(rules, path, _READ | run)
+        if jail.programs:  # pytest imports ferrule's plugin, and finds an editable install by listing this
+            for path in _around(_PACKAGE.parent, jail.home):
+                _allow(rules, path, int(AccessFs.READ_DIR))
         for folder in jail.read:
             for path in _around(folder, jail.home):
                 _allow(rules, path, _READ | run)
@@ -76,7 +80,7 @@ def _system(programs: bool, network: bool, home: Path | None) -> list[str]:
     """Libraries, Python and its installed packages. A project folder on `sys.path` is none of these."""
     names = f"{_LIBRARIES} {_FOR_PROGRAMS * programs} {_FOR_NETWORK * network}".split()
     names += [path for path in sys.path if os.path.basename(path) in ("site-packages", "dist-packages")]
-    names += [os.path.dirname(os.__file__), f"{sys.base_exec_prefix}/lib", str(Path(__file__).parents[2])]
+    names += [os.path.dirname(os.__file__), f"{sys.base_exec_prefix}/lib", str(_PACKAGE)]
     if programs:
         environment = Path(sys.executable).parents[1]
         names += [f"{sys.base_prefix}/bin", f"{environment}/bin", f"{environment}/pyvenv.cfg"]
@@ -103,6 +107,7 @@ def _allow(rules: RulesetFd, path: str, access: int) -> None:
     try:
         if not stat.S_ISDIR(os.fstat(target).st_mode):
             access &= _ON_FILES
-        py_landlock.add_rule(rules, py_landlock.PathBeneathAttr(access, target))
+        if access:
+            py_landlock.add_rule(rules, py_landlock.PathBeneathAttr(access, target))
     finally:
         os.close(target)
