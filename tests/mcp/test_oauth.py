@@ -117,3 +117,30 @@ async def test_endpoints_can_be_given_where_none_are_published(mocks):
         "mock", f"{origin}/mcp", oauth=config, oauth_browser_open=browse
     )
     assert await mocks.keep(server).echo("hi") == "hi"
+
+
+@pytest.mark.parametrize(("rotate", "different"), [("no", 1), ("yes", 2)])
+async def test_r13_a_refresh_token_is_kept_until_a_reply_replaces_it(mocks, rotate, different):
+    url = mocks.serve(f"rotate={rotate}", script=OAUTH_SCRIPT) + "/mcp"
+    await oauth.login(url, Login(browser_open=browse))
+    for _ in range(2):
+        mocks.post("/expire")
+        async with await MCPManager.create_url_server("mock", url, oauth_browser_open=browse) as server:
+            assert await server.echo("hi") == "hi"
+    assert grants(mocks) == ["authorization_code", "refresh_token", "refresh_token"]
+    assert len({each["refresh_token"] for each in mocks.sent("token")[1:]}) == different
+
+
+async def test_r14_the_issuer_is_the_advertised_server_and_not_the_endpoint(mocks):
+    url = mocks.serve(script=OAUTH_SCRIPT) + "/api/v2/mcp"
+    assert (await oauth.login(url, Login(browser_open=browse))).authenticated
+    assert (await probe(Remote(url))).success
+
+
+async def test_r14_another_issuer_is_refused_with_both_values(mocks):
+    origin = mocks.serve("issuer=https://other.example", script=OAUTH_SCRIPT)
+    with pytest.raises(Unavailable) as refused:
+        await oauth.login(f"{origin}/api/v2/mcp", Login(browser_open=browse))
+    reason = str(refused.value).partition("failed")[2]
+    assert "https://other.example" in reason and origin in reason
+    assert mocks.sent("authorization") == []

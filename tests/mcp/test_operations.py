@@ -84,6 +84,29 @@ async def test_python_values_become_json_and_a_secret_reaches_only_the_server(mo
     assert "open-sesame" not in runtime.journal.db.read("SELECT arguments FROM calls")[0][0]
 
 
+@pytest.mark.parametrize(
+    "nullable",
+    [{"type": ["string", "null"]}, {"anyOf": [{"type": "string"}, {"type": "null"}]}, {"enum": ["a", None]}],
+)
+async def test_r12_none_is_left_out_unless_the_parameter_is_nullable(mocks, tmp_path, nullable):
+    properties = {"term": {"type": "string"}, "page": {"type": "integer"}, "owner": nullable}
+    schema = {"type": "object", "properties": properties, "required": ["term"]}
+    (file := tmp_path / "tools.json").write_text(json.dumps([{"name": "find", "inputSchema": schema}]))
+    server = await mocks.connect(f"tools={file}")
+    await server.find("a")
+    await server.find("b", page=None, owner=None)
+    sent = [each["params"]["arguments"] for each in mocks.called("find")]
+    assert sent == [{"term": "a"}, {"term": "b", "owner": None}]
+
+
+def test_a_misspelt_optional_argument_is_refused_unless_the_schema_takes_any():
+    schema = {"properties": {"dryRun": {"type": "boolean"}}}
+    with pytest.raises(InvalidCall, match="no parameter dry_run; did you mean dryRun"):
+        SchemaSignature(schema).validate("t", {"dry_run": True})
+    assert SchemaSignature(schema).validate("t", {"other": 1}) == {"other": 1}
+    assert SchemaSignature(schema | {"additionalProperties": True}).validate("t", {"dry_run": True})
+
+
 def test_a_ref_outside_the_schema_is_never_followed(tmp_path):
     (other := tmp_path / "other.json").write_text('{"type": "string"}')
     signature = SchemaSignature({"properties": {"a": {"$ref": other.as_uri()}, "b": {"type": "integer"}}})

@@ -111,3 +111,56 @@ async def test_tools_can_be_switched_off(mocks):
     assert not hasattr(server, "exit") and "exit" not in ferrule.doc(server)
     with pytest.raises(ferrule.ConfigError, match="did you mean exit"):
         await mocks.connect(without=["exti"])
+
+
+@pytest.mark.parametrize("executor", ["cpython", "monty"])
+async def test_r09_model_written_code_uses_the_names_that_it_is_shown(mocks, tmp_path, executor):
+    class Coder(Helper):
+        @strategy(CodeActStrategy(config=CodeActConfig(executor=executor)))
+        async def work(self) -> int:
+            """Use the server."""
+            ...
+
+    schema = {"type": "object", "properties": {name: {} for name in ("from", "page-size", "$top", "self")}}
+    names = ["fetch-page", "fetch_page", "2nd.try", "import"]
+    (file := tmp_path / "tools.json").write_text(
+        json.dumps([{"name": n, "inputSchema": schema} for n in names])
+    )
+    methods = ["fetch_page_", "fetch_page", "tool_2nd_try", "import_"]
+    calls = [f"await self.remote.{each}(from_=1, page_size=2, _top=3, self_=4)" for each in methods]
+    llm = FakeLLMClient(["\n".join([*calls, "return_result(0)"])])
+    agent = Coder(mocks.args(f"tools={file}"), llm)
+    mocks.keep(agent.remote)
+    await agent.work()
+    sent = [(each["params"]["name"], each["params"]["arguments"]) for each in mocks.sent("tools/call")]
+    assert sent == [(name, {"from": 1, "page-size": 2, "$top": 3, "self": 4}) for name in names]
+    prompt = "\n".join(str(each.content) for each in llm.last_request.messages)
+    for method in methods:
+        assert (
+            f"def {method}(self, from_: Any = ..., page_size: Any = ..., _top: Any = ..., self_: " in prompt
+        )
+    with pytest.raises(ferrule.InvalidCall, match="from was given twice"):
+        await agent.remote.import_(1, from_=2)
+
+
+async def test_r11_tools_load_beside_one_whose_schemas_refer_to_themselves(mocks, tmp_path):
+    reference = {"$ref": "#/$defs/Folder"}
+    folder = {"type": "object", "properties": {"folders": {"type": "array", "items": reference}}}
+    schema = {"type": "object", "properties": {"result": reference}, "$defs": {"Folder": folder}}
+    tools = [
+        {"name": "one"},
+        {"name": "reply", "inputSchema": schema, "outputSchema": schema},
+        {"name": "two"},
+    ]
+    (file := tmp_path / "tools.json").write_text(json.dumps(tools))
+    server = await mocks.connect(f"tools={file}")
+    assert dir(server) == ["close", "one", "reply", "two"]
+    assert ferrule.doc(server).count("class Folder(TypedDict):\n    folders: NotRequired[list[Folder]]") == 1
+    tree = {"folders": [{"folders": [{"folders": []}]}]}
+    assert await server.reply({**tree, "structuredContent": {"result": tree}}) == {"result": tree}
+    with pytest.raises(ferrule.InvalidCall, match=r"result\.folders\.0\.folders\.0: "):
+        await server.reply({"folders": [{"folders": [5]}]})
+
+
+async def test_the_page_of_one_method_has_its_parameters(mocks):
+    assert ferrule.doc((await mocks.connect()).get_sum).startswith("async def get_sum(a: float, b: float)")

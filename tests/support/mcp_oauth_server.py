@@ -1,6 +1,7 @@
 """`mcp_server.py http` behind OAuth, with its own authorization server, which consents to everything.
 
 `lifetime=N` sets how long tokens last, and `discovery=openid|none` what it publishes.
+`rotate=no` gives a refresh token at login only, and `issuer=URL` publishes another issuer.
 `POST /expire` has it refuse the access tokens that it has issued.
 """
 
@@ -38,7 +39,7 @@ class Guarded(Http):
             names = ("authorization", "token", "registration", "revocation")
             endpoints = {f"{name}_endpoint": f"{self.origin}/oauth/{name}" for name in names}
             methods = {"code_challenge_methods_supported": ["S256"], "response_types_supported": ["code"]}
-            return self.reply({"issuer": self.origin, **endpoints, **methods})
+            return self.reply({"issuer": QUIRKS.get("issuer", self.origin), **endpoints, **methods})
         if path != "/oauth/authorization":
             return super().do_GET()
         note({"method": "authorization", **query})
@@ -64,18 +65,17 @@ class Guarded(Http):
         proof = base64.urlsafe_b64encode(digest).decode().rstrip("=")
         if challenges.pop(form.get("code"), None) != proof and form.get("refresh_token") not in refresh:
             return self.reply({"error": "invalid_grant"}, 400)
-        refresh.discard(form.get("refresh_token"))
         access.add(token := f"access-{secrets.token_hex(8)}")
-        refresh.add(successor := f"refresh-{secrets.token_hex(8)}")
-        lifetime = int(QUIRKS.get("lifetime", 3600))
-        self.reply(
-            {
-                "access_token": token,
-                "refresh_token": successor,
-                "token_type": "Bearer",
-                "expires_in": lifetime,
-            }
-        )
+        issued = {
+            "access_token": token,
+            "token_type": "Bearer",
+            "expires_in": int(QUIRKS.get("lifetime", 3600)),
+        }
+        if "refresh_token" not in form or QUIRKS.get("rotate") != "no":
+            refresh.discard(form.get("refresh_token"))
+            issued["refresh_token"] = f"refresh-{secrets.token_hex(8)}"
+            refresh.add(issued["refresh_token"])
+        self.reply(issued)
 
 
 if __name__ == "__main__":

@@ -187,7 +187,7 @@ class Http(BaseHTTPRequestHandler):
 
     def do_GET(self):
         if self.path != "/sse":
-            return self.head(405 if self.path == "/mcp" else 404)
+            return self.head(405 if self.path.endswith("/mcp") else 404)
         if self.admitted():
             self.streams[path := f"/messages/{next(ids)}"] = self
             self.head(200, Content_Type="text/event-stream")
@@ -205,7 +205,7 @@ class Http(BaseHTTPRequestHandler):
             note(message := json.loads(body))
             self.head(202, Content_Length="0")
             return handle(message, self.streams[self.path].event)
-        if self.path == "/mcp":
+        if self.path.endswith("/mcp"):
             return self.admitted() and self.streamable(json.loads(body))
         if self.path == "/forget":
             self.sessions.clear()

@@ -73,7 +73,8 @@ class Page:
             name = getattr(hints.original_of(subject), "__name__", "function")
             if isinstance(subject, MethodType):
                 name = getattr(subject, "__name__", name)
-            return self._operation(name, function_operation(subject, name), own=False)
+            standing_for = getattr(subject, "__ferrule_operation__", None)
+            return self._operation(name, standing_for or function_operation(subject, name), own=False)
         if get_origin(subject) is not None:
             self._mention(subject)
             return stubs.type_text(subject)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import keyword
 import re
+from collections.abc import Collection
 from typing import Any
 from urllib.parse import unquote
 
@@ -33,14 +35,15 @@ class SchemaTypes:
         """The parameters of a `def`, required ones first, and a remark on each that has one."""
         root, schema = schema, _followed(schema, schema)
         required, optional, remarks = [], [], []
+        spelt = parameter_names(_properties(schema))
         for name, entry in _properties(schema).items():
-            written = f"{name}: {self.text(entry, root, name)}"
+            written = f"{spelt[name]}: {self.text(entry, root, name)}"
             if name in _listed(schema, "required"):
                 required.append(written)
             else:
                 optional.append(f"{written} = {_default(entry)}")
             if remark := _remark(entry):
-                remarks.append(f"{name}: {remark}")
+                remarks.append(f"{spelt[name]}: {remark}")
         further = ["**kwargs"] if isinstance(schema, dict) and schema.get("additionalProperties") else []
         return [*required, *optional, *further], remarks
 
@@ -102,6 +105,35 @@ class SchemaTypes:
             name += f"_{len(self._named) + 1}"
         self._named.append((name, schema, root))
         return name
+
+
+def parameter_names(names: Collection[str]) -> dict[str, str]:
+    """What Python code calls each property. One that is a usable name already keeps it."""
+
+    def is_usable(name: str) -> bool:
+        return name.isidentifier() and not keyword.iskeyword(name) and name != "self"
+
+    spelt = {name: name for name in names if is_usable(name)}
+    taken = set(spelt)
+    for name in sorted(set(names) - taken):
+        word = re.sub(r"\W", "_", name, flags=re.ASCII)
+        word = word if word.isidentifier() else f"_{word}"
+        while word in taken or not is_usable(word):
+            word += "_"
+        taken.add(word)
+        spelt[name] = word
+    return spelt
+
+
+def is_nullable(schema: Any, root: Any, depth: int = 0) -> bool:
+    """Whether a part of the schema `root` names null among its values."""
+    schema = _followed(schema, root)
+    if not isinstance(schema, dict):
+        return False
+    if "null" in (schema.get("type"), *_listed(schema, "type")) or None in _listed(schema, "enum"):
+        return True
+    options = _listed(schema, "anyOf") + _listed(schema, "oneOf")
+    return depth < 2 and any(is_nullable(each, root, depth + 1) for each in options[:MAX_CHOICES])
 
 
 def _properties(schema: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -10,12 +11,14 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from ferrule.catalog.schema_stubs import is_nullable, parameter_names
 from ferrule.core.errors import InvalidCall, nearest
 from ferrule.core.records import is_secret
 from ferrule.core.secrets import remember, scrub
 
 MAX_PROBLEMS = 5
 MAX_DEPTH = 100
+_WIDENING = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
 
 
 class SchemaSignature:
@@ -29,21 +32,23 @@ class SchemaSignature:
         self._required = (
             [each for each in required if isinstance(each, str)] if isinstance(required, list) else []
         )
-        names = properties if isinstance(properties, dict) else ()
+        self._properties = properties if isinstance(properties, dict) else {}
         # The order in which `doc` shows them.
-        self._names = sorted(names, key=lambda name: name not in self._required)
+        self._names = sorted(self._properties, key=lambda name: name not in self._required)
 
     def bind(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if len(args) > len(self._names):
             raise InvalidCall(f"{name} takes at most {len(self._names)} arguments, got {len(args)}")
         named = dict(zip(self._names, args, strict=False))
-        if twice := named.keys() & kwargs.keys():
-            raise InvalidCall(f"{name}: {min(twice)} was given twice")
-        return {**named, **kwargs}
+        for key, value in kwargs.items():
+            if (original := self._originals.get(key, key)) in named:
+                raise InvalidCall(f"{name}: {original} was given twice")
+            named[original] = value
+        return named
 
     def validate(self, name: str, supplied: Mapping[str, Any]) -> dict[str, Any]:
-        """`None` means "not given", unless the parameter is required. Defaults are left to the server."""
-        given = {key: value for key, value in supplied.items() if value is not None or key in self._required}
+        """`None` means "not given", unless it is required or nullable. Defaults are left to the server."""
+        given = {key: value for key, value in supplied.items() if value is not None or self._takes_null(key)}
         try:
             arguments: dict[str, Any] = _as_json(given, 0)
         except (TypeError, ValueError) as error:
@@ -51,10 +56,28 @@ class SchemaSignature:
         if not self._validator.is_valid(plain := revealed(arguments)):
             problems = (self._problem(each, given) for each in self._validator.iter_errors(plain))
             raise InvalidCall(scrub(f"{name}: " + "; ".join(islice(problems, MAX_PROBLEMS))))
+        self._refuse_misspelt(name, given)
         return arguments
 
     def unbind(self, arguments: Mapping[str, Any]) -> tuple[Sequence[Any], Mapping[str, Any]]:
         return (), arguments
+
+    @cached_property
+    def _originals(self) -> dict[str, str]:
+        return {spelt: name for name, spelt in parameter_names(self._names).items()}
+
+    def _takes_null(self, key: str) -> bool:
+        return key in self._required or is_nullable(self._properties.get(key), self.input_schema)
+
+    def _refuse_misspelt(self, name: str, given: Mapping[str, Any]) -> None:
+        """Most schemas say nothing of other names, and their servers ignore them: `dryrun=True` would run."""
+        strays = [key for key in given if key not in self._properties and key not in self._required]
+        if not strays or self.input_schema.keys() & _WIDENING:
+            return
+        unused = [spelt for spelt, original in self._originals.items() if original not in given]
+        for key in strays:
+            if meant := difflib.get_close_matches(key[:200], unused, n=1, cutoff=0.75):
+                raise InvalidCall(f"{name} has no parameter {key[:100]}; did you mean {meant[0]}?")
 
     @cached_property
     def _validator(self) -> Any:
@@ -76,7 +99,7 @@ class SchemaSignature:
         )
         if where:
             return f"{where}: {message}"
-        strays = (nearest(key, self._names) for key in given if key not in self._names)
+        strays = (nearest(key, self._originals) for key in given if key not in self._names)
         return f"{message}{next(filter(None, strays), '')}"
 
 
