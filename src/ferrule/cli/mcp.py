@@ -129,7 +129,12 @@ async def enable(
         if everywhere is None:
             everywhere = (await runtime.admin("mcp.show", name=name)).state == "everywhere"
         state = "everywhere" if everywhere else "available"
-        settings: dict[str, Any] = {"ask": ask, "trusted": trusted, "tools_on": tool or (), "allow": allow or ()}
+        settings: dict[str, Any] = {
+            "ask": ask,
+            "trusted": trusted,
+            "tools_on": tool or (),
+            "allow": allow or (),
+        }
         settings |= {"timeout_s": timeout, "connect_timeout_s": connect_timeout}
         _report(await runtime.admin("mcp.configure", name=name, state=state, **settings))
 

@@ -40,7 +40,9 @@ async def import_(
         if dry_run:
             found = await runtime.admin("mcp.detect", path=file, agent=agent, only=only or ())
         else:
-            found = await runtime.admin("mcp.import", path=file, agent=agent, only=only or (), replace=replace)
+            found = await runtime.admin(
+                "mcp.import", path=file, agent=agent, only=only or (), replace=replace
+            )
         views.warn(found.warnings)
         output.note(*([("error: ", "bold red"), error] for error in found.errors))
         servers = list(found.servers)

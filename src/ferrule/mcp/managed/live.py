@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from ferrule.core.errors import Unavailable
+from ferrule.core.errors import Denied, Unavailable
 from ferrule.core.operation import Operation
 from ferrule.mcp import loop
 from ferrule.mcp.accounts import Account
 from ferrule.mcp.connection import Connection
+from ferrule.mcp.exchange import Exchange
 from ferrule.mcp.failures import ServerUnavailable
 from ferrule.mcp.managed import masking, pins, variables
 from ferrule.mcp.managed.records import Managed, Outcome
@@ -22,6 +23,8 @@ from ferrule.mcp.servers import Tool
 
 if TYPE_CHECKING:
     from ferrule.mcp.link import Link
+
+T = TypeVar("T")
 
 
 class Live(Connection):
@@ -59,14 +62,24 @@ class Live(Connection):
         await self.open()
         await self._store_listing()
 
+    async def request(
+        self, exchange: Exchange, request: Callable[[Link], Awaitable[T]], check: Callable[[], None]
+    ) -> T:
+        # A call may have waited long for approval, and must not start a server that is no longer wanted.
+        if reason := self._withhold(None):
+            raise Denied(f"{exchange.label} was not called: {reason}")
+        return await super().request(exchange, request, check)
+
     def _tools_changed(self, tools: list[Tool]) -> None:
         loop.spawn(self._store_listing())
 
-    def _withhold(self, tool: Tool) -> str | None:
+    def _withhold(self, tool: Tool | None) -> str | None:
         record = self._table.find(self._record.name)
         if record is None or not self.serves(record):
             return "its server has been removed, or its settings have just changed"
-        return pins.withheld(record, tool)
+        if record.state == "off":
+            return "its server is switched off"
+        return pins.withheld(record, tool) if tool else None
 
     async def _shake_hands(self) -> Link:
         record = self._record
