@@ -86,6 +86,12 @@ async def test_the_prefix_has_one_whole_line_per_skill_and_no_guide(tmp_path, ex
     assert "attach" not in shown and "conversions" in second[-1].content
 
 
+async def test_a_guide_that_is_too_long_is_cut_and_not_dropped(executor):
+    agent = Worker(tome=Skill(content="Start here.\n\n" + "word " * 10_000))
+    shown = await output_of(agent.work, "print(doc(self.tome))")
+    assert shown.startswith("Start here.") and "cut short" in shown
+
+
 async def test_an_agent_with_no_skills_has_no_block(executor):
     await Worker().work(llm=(llm := script(result(None))))
     assert "# Skills" not in llm.last_request.messages[0].content

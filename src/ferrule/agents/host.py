@@ -27,6 +27,7 @@ from ferrule.gate.routes import prefix_for
 from ferrule.gate.stages import through_the_gate
 from ferrule.journal.values import LostValue
 from ferrule.sandbox import Answer, Cell, Request
+from ferrule.skills.skill import Skill
 
 if TYPE_CHECKING:
     from ferrule.agents.generation import Generation
@@ -171,7 +172,8 @@ class AgentHost:
         text = describe(*subjects, **self.crossing.receive(dict(request.kwargs)))
         if len(text) <= MAX_DOC_CHARS:
             return text
-        if len(subjects) == 1 and not callable(subjects[0]):
+        # An index of a skill would leave out its guide.
+        if len(subjects) == 1 and not callable(subjects[0]) and not isinstance(subjects[0], Skill):
             return overview(subjects[0], MAX_DOC_CHARS)
         return text[:MAX_DOC_CHARS] + "\n# cut short; ask for less at a time"
 

@@ -83,8 +83,10 @@ class Skill(Governed):
 
     def __ferrule_guide__(self) -> tuple[str, Any]:
         """For `doc`: the text, and the object whose API follows it."""
-        if (target := self._target) is not None:
-            return self._guide, target
+        if self._import:
+            return self._guide or inspect.getdoc(self._target) or self._summary, None
+        if self._wrapped is not None:
+            return self._guide, self._wrapped
         return self._content, None if type(self) is Skill else self
 
     @classmethod
