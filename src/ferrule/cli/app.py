@@ -15,6 +15,7 @@ from ferrule.cli import exits, invocation, output
 
 AREAS = (
     "init",
+    "new",
     "doctor",
     "run",
     "runs",

@@ -24,7 +24,8 @@ from ferrule.gate.stages.policy import facts_of
 if TYPE_CHECKING:
     from ferrule.gate.gate import Gate
 
-Args, Kwargs = Sequence[Any], Mapping[str, Any]
+Args = Sequence[Any]
+Kwargs = Mapping[str, Any]
 
 
 class UnrecordedCall:

@@ -48,7 +48,9 @@ async def examine(folder: str | None = None) -> list[Finding]:
             Finding("project", "failed", describe(error), "correct it, or choose another with -C"),
         ]
     findings += [_shell(project), _model(project), _project(project)]
-    return [*findings, _served(project)] if stored and project.serve else findings
+    findings += _kernel(project)
+    sound = stored and not any(each.name == "kernel" and each.status == "failed" for each in findings)
+    return [*findings, _served(project)] if sound and project.serve else findings
 
 
 def _home(home: Path) -> Finding:
@@ -143,6 +145,17 @@ def _project(project: Project) -> Finding:
     return Finding(
         "project", "ok", f"{project.root / SETTINGS}, with {count} policy rule{'s' * (count != 1)}"
     )
+
+
+def _kernel(project: Project) -> list[Finding]:
+    from ferrule.kernel.checks import problems_in
+    from ferrule.kernel.discovery import sources_in
+
+    if not (sources := sources_in(project.root)):
+        return []
+    failed = [Finding("kernel", "failed", p.what, p.fix) for p in problems_in(project.root, sources)]
+    counts = f"{len(sources.tools)} for tools and {len(sources.plugins)} for plugins"
+    return failed or [Finding("kernel", "ok", f"its files load and fit together: {counts}")]
 
 
 def _served(project: Project) -> Finding:

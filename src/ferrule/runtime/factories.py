@@ -22,7 +22,10 @@ from ferrule.core.frames import located
 from ferrule.core.operation import Operation
 from ferrule.core.plain import digest
 from ferrule.core.records import module_name
+from ferrule.gate.ambient import GATE, current
+from ferrule.gate.gate import Gate
 from ferrule.gate.routes import prefix_for
+from ferrule.kernel.parameters import parameters_of
 
 _importing = threading.RLock()
 
@@ -155,12 +158,12 @@ def _explained(what: str, load: Callable[[], ModuleType]) -> ModuleType:
         raise ConfigError(f"cannot import {what}: {located(error)}") from None
 
 
-def build(factory: Any) -> Any:
+def build(factory: Any, gate: Gate | None = None) -> Any:
     name = getattr(factory, "__qualname__", type(factory).__name__)
     if not callable(factory) or inspect.iscoroutinefunction(factory):
         raise ConfigError(f"{name} cannot build an agent: a factory is a class, or a sync function")
     try:
-        built = factory()
+        built = factory(**_kernel_tools(factory, gate))
     except Exception as error:
         if isinstance(error, FerruleError) and not isinstance(error, ConfigError):
             raise
@@ -168,6 +171,17 @@ def build(factory: Any) -> Any:
     if built is None:
         raise ConfigError(f"cannot build {name}: it returned None")
     return built
+
+
+def _kernel_tools(factory: Any, gate: Gate | None) -> dict[str, Any]:
+    """Each parameter with no default is given the kernel's tool of that name."""
+    if not (wanted := [name for name, required in parameters_of(factory).items() if required]):
+        return {}
+    container = (gate or GATE.get() or current()).runtime.kernel.container
+    if unknown := [name for name in wanted if name not in container.registry.tools]:
+        hint = nearest(unknown[0], container.registry.tools)
+        raise ConfigError(f"its required argument {unknown[0]} is not the name of a kernel tool{hint}")
+    return {name: container.get(name) for name in wanted}
 
 
 def builder(factory: Any, method: str) -> Callable[[], Operation]:

@@ -1,0 +1,54 @@
+"""Applies each file in `domains/*/migrations/` once, whole or not at all."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from ferrule.core.errors import ConfigError
+from ferrule.core.texts import read_text
+
+HISTORY = "_migrations_history"
+MAX_BYTES = 16 * 1024 * 1024
+
+_OWN_TRANSACTION = re.compile(r"(\s|--[^\n]*\n)*(BEGIN|COMMIT|END)\b[\s\w]*;?\s*", re.I)
+
+
+def migrate(db: sqlite3.Connection, root: Path) -> None:
+    """By domain, and then by name with numbers in their order."""
+    files = [path for path in root.glob("domains/*/migrations/*.sql") if not path.name.startswith(".")]
+    if not files:
+        return
+    db.execute(
+        f"CREATE TABLE IF NOT EXISTS {HISTORY} (domain TEXT, filename TEXT, UNIQUE (domain, filename))"
+    )
+    for path in sorted(files, key=_order):
+        key = (path.parts[-3], path.name)
+        try:
+            with db:
+                db.execute("BEGIN IMMEDIATE")  # another process may be booting too
+                if db.execute(
+                    f"INSERT OR IGNORE INTO {HISTORY} (domain, filename) SELECT ?1, ?2", key
+                ).rowcount:
+                    for statement in _statements(read_text(path, MAX_BYTES)):
+                        if not _OWN_TRANSACTION.fullmatch(statement):
+                            db.execute(statement)
+        except sqlite3.Error as error:
+            raise ConfigError(f"the migration {path.relative_to(root)} was not applied: {error}") from None
+
+
+def _order(path: Path) -> tuple[str, list[tuple[int, str]]]:
+    pieces = re.findall(r"([0-9]+)|([^0-9]+)", path.name)
+    return path.parts[-3], [(int(number or -1), text) for number, text in pieces]
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit first. A semicolon may also be in a string, a comment or a trigger."""
+    start = 0
+    for semicolon in re.finditer(";", script):
+        if sqlite3.complete_statement(statement := script[start : semicolon.end()]):
+            yield statement
+            start = semicolon.end()
+    yield script[start:]

@@ -1,0 +1,131 @@
+"""One SQLite connection on a thread of its own, with PostgreSQL's placeholders."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, Literal
+from uuid import UUID
+
+from ferrule.core.errors import Conflict, InvalidCall, Unavailable
+from ferrule.gate.lanes import Lane
+from ferrule.kernel.threads import on_lane
+
+BUSY_S = 30.0
+MAX_ROWS = 1_000_000
+
+Kind = Literal["query", "query_one", "execute", "execute_many"]
+Params = Sequence[Any] | None
+
+_TOKENS = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|(?<![\w$])\$(\d+)""", re.S)
+_CALLERS_FAULT = ("SQLITE_ERROR", "SQLITE_MISUSE", "SQLITE_RANGE", "SQLITE_TOOBIG", "SQLITE_MISMATCH")
+
+
+class BadStatement(InvalidCall, sqlite3.ProgrammingError):
+    """The SQL or its parameters are wrong."""
+
+
+class Violation(Conflict, sqlite3.IntegrityError):
+    """The statement would break a constraint."""
+
+
+class Connection:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        self.db = sqlite3.connect(path, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
+        self._read_only = read_only
+        try:
+            for pragma in ("query_only = ON",) if read_only else ("journal_mode = WAL", "foreign_keys = ON"):
+                self.db.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            self.db.close()
+            raise
+        self._lane = Lane.take()
+
+    async def run(self, kind: Kind, sql: str, params: Params = None, *, inside: bool = False) -> Any:
+        """`inside` is for the statements of a transaction."""
+        return await on_lane(self._lane, partial(self._explained, kind, sql, params, inside))
+
+    async def begin(self) -> None:
+        await on_lane(self._lane, partial(self._explained, "execute", "BEGIN IMMEDIATE", None, None))
+
+    async def commit(self) -> None:
+        await on_lane(self._lane, partial(self._explained, "execute", "COMMIT", None, None))
+
+    def roll_back(self) -> None:
+        """Not waited for: the thread does it before any later statement."""
+        self._lane.submit(self.db.rollback)
+
+    async def close(self) -> None:
+        await on_lane(self._lane, self.db.close)
+        self._lane.give_back()
+
+    def _explained(self, kind: Kind, sql: str, params: Params, inside: bool | None) -> Any:
+        if inside and not self.db.in_transaction:
+            raise Conflict("db: an earlier statement has ended this transaction")
+        try:
+            result = self._run(kind, _numbered(sql), params or ())
+        except sqlite3.IntegrityError as error:
+            raise Violation(f"db.{kind}: {error}") from None
+        except (sqlite3.Error, OverflowError) as error:
+            code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
+            if code == "SQLITE_READONLY" and self._read_only:
+                raise BadStatement(f"db.{kind} only reads; use db.execute, or db.transaction()") from None
+            if code.startswith("SQLITE_BUSY"):
+                raise Unavailable(f"db.{kind}: another process has locked the database") from None
+            if code.startswith(_CALLERS_FAULT):
+                raise BadStatement(f"db.{kind}: {error}") from None
+            raise
+        if inside is False and self.db.in_transaction:  # every other caller would be inside it too
+            self.db.rollback()
+            raise BadStatement(f"db.{kind}: start a transaction with `async with db.transaction() as tx`")
+        return result
+
+    def _run(self, kind: Kind, sql: str, params: Sequence[Any]) -> Any:
+        cursor = self.db.cursor()
+        try:
+            if kind == "execute_many":
+                return self._run_many(cursor, sql, params)
+            cursor.execute(sql, [_storable(value) for value in params])
+            rows = cursor.fetchmany(1 if kind == "query_one" else MAX_ROWS + 1)
+            if kind == "execute":
+                if cursor.description:
+                    return rows[0][0] if rows else None
+                inserted = cursor.rowcount > 0 and re.match(r"\s*(INSERT|REPLACE)\b", sql, re.I)
+                return cursor.lastrowid if inserted else max(cursor.rowcount, 0)
+            if len(rows) > MAX_ROWS:
+                raise BadStatement(f"db.query: more than the limit of {MAX_ROWS:,} rows; add a LIMIT")
+            names = [column[0] for column in cursor.description or ()]
+            found = [dict(zip(names, row, strict=True)) for row in rows]
+            return found if kind == "query" else next(iter(found), None)
+        finally:
+            cursor.close()
+
+    def _run_many(self, cursor: sqlite3.Cursor, sql: str, rows: Sequence[Any]) -> int:
+        self.db.execute("SAVEPOINT many")
+        try:
+            cursor.executemany(sql, [[_storable(value) for value in row] for row in rows])
+        except BaseException:
+            if self.db.in_transaction:
+                self.db.execute("ROLLBACK TO many")
+            raise
+        finally:
+            if self.db.in_transaction:
+                self.db.execute("RELEASE many")
+        return max(cursor.rowcount, 0)
+
+
+@lru_cache(maxsize=1024)
+def _numbered(sql: str) -> str:
+    """SQLite would take `$2` as a name, and bind it by where it first stands."""
+    return _TOKENS.sub(lambda token: f"?{token[1]}" if token[1] else token[0], sql)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value) if isinstance(value, Decimal | UUID) else value
