@@ -24,7 +24,7 @@ def governing(holder: object, name: str, value: Any) -> Any:
     if type(value) is FunctionType:
         is_tool = name in vars(holder) and not is_wrapper(value) and method_of(holder, name)
         return _caller(operation_of(holder, name)) if is_tool else value
-    if not _is_tool_object(value) or View(holder).hides(name):
+    if View(holder).hides(name) or not _is_tool_object(value):
         return value
     return Proxy(value)
 
