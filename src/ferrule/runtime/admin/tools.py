@@ -41,7 +41,7 @@ class Tools:
         """
         runtime, tenant = self._gate.runtime, CALLER.get().tenant
         await runtime.servers.discover(tenant)
-        catalog, _ = runtime.servers.catalog(tenant, runtime.catalog)
+        catalog, _ = runtime.servers.catalog(tenant, await runtime.load())
         return [
             _view(operation) for operation in (catalog.search(query, limit) if query.strip() else catalog)
         ]
