@@ -74,6 +74,7 @@ async def invoke(function: Callable[..., Any], *args: Any, lane: Lane | None = N
         chosen = lane or Lane.take()
     except RuntimeError:  # no thread starts while the interpreter exits
         return function(*args)
+    chosen.blocked = True  # its owner may give it back before a cancellation has arrived here
     job = chosen.submit(partial(function, *args))
     try:
         await wait(job.done)
