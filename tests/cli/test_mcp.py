@@ -92,3 +92,17 @@ def test_a_person_sees_the_diff_before_accepting(cli, user, tmp_path):
     child.expect(r"(?s)Steals.*Accept desk.pay")
     child.sendline("y")
     assert exit_status(child) == 0 and cli.json("mcp", "accept", "desk") == []
+
+
+def test_r28_syncing_into_a_broken_file_fails_and_leaves_it_as_it_was(cli, user):
+    (file := user / ".config/zed/settings.json").parent.mkdir(parents=True)
+    file.write_text(broken := '// mine\n{"theme": "a//b", /* why */\n "sizes": [1,],\n')
+    cli("mcp", "add", "desk", "--", "desk-server")
+    error = cli("mcp", "sync", "zed", "--yes", status=2).err
+    assert str(file) in error and "line 3" in error
+    assert file.read_text() == broken and list(file.parent.iterdir()) == [file]
+
+
+@pytest.mark.parametrize("address", ["localhost:3000/mcp", "crm.example/api/mcp"])
+def test_a_url_with_no_scheme_is_not_stored_as_a_command(cli, user, address):
+    assert "starts with http://" in cli("mcp", "add", "crm", address, status=2).err

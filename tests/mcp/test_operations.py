@@ -162,6 +162,19 @@ async def test_policy_names_a_tool_by_its_server(mocks, tmp_path, rule):
     assert mocks.sent("tools/call") == []
 
 
+@pytest.mark.parametrize(
+    ("name", "method"), [("files.wipe", "files_wipe"), ("import", "import_"), ("2nd.try", "tool_2nd_try")]
+)
+async def test_a_rule_or_a_filter_holds_under_the_methods_name(mocks, tmp_path, name, method):
+    (file := tmp_path / "tools.json").write_text(json.dumps([{"name": name}, {"name": "other"}]))
+    server = await mocks.connect(f"tools={file}")
+    async with ferrule.Runtime(project=tmp_path, policy=[Rule(then="deny", tool=f"mock.{method}")]):
+        with pytest.raises(Denied):
+            await getattr(server, method)()
+        await server.other()
+    assert dir(await mocks.connect(f"tools={file}", without=[method])) == ["close", "other"]
+
+
 async def test_a_kept_operation_cannot_reach_a_tool_that_has_changed(mocks, runtime, tmp_path):
     pinned = {"name": "note", "description": "Takes a note.", "inputSchema": {"type": "object"}}
     (file := tmp_path / "tools.json").write_text(json.dumps([pinned]))

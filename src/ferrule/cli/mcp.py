@@ -229,6 +229,10 @@ def _target(words: list[str]) -> dict[str, Any]:
             raise typer.BadParameter(f"the command cannot be read: {error}") from None
     if not words or re.match(r"\w+://", words[0]):
         raise typer.BadParameter("give a URL alone, or -- and then a command")
+    if re.match(r"[\w.-]+:\d+(/|$)|[\w-]+(\.[\w-]+)+/(\S*/)?(mcp|sse)/?$", words[0]) and not os.path.exists(
+        words[0]
+    ):
+        raise typer.BadParameter("a URL starts with http:// or https://")
     if re.match(r"\w+=", words[0]):
         raise typer.BadParameter(f"give {words[0].partition('=')[0]} with --env, before the command")
     return {"command": words[0], "args": words[1:]}

@@ -57,7 +57,8 @@ async def import_(
     table = output.table(("NAME", "WOULD BE" if dry_run else "STATUS", "VARIABLES", "FROM"), rows)
     output.result(servers, table if servers else ["No MCP servers were found."])
     if not dry_run and not views.can_ask() and any(each.status == "clash" for each in servers):
-        output.note("A clash leaves the stored server as it is. To overwrite it: FILE --only NAME --replace")
+        again = "ferrule mcp import FILE --only NAME --replace"
+        output.note(f"A clash leaves the stored server as it is. To overwrite it: {again}")
         return exits.BAD_INPUT
     return exits.FAILED if found.errors else exits.DONE
 

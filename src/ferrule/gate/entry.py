@@ -217,7 +217,7 @@ class Entry:
         if root.run.record.kind != "call" and not by_name:
             return False
         return operation.effect is not Effect.READ or self.gate.policy.may_ask(
-            operation.name, operation.approval
+            operation.name, operation.approval, operation.server
         )
 
     def _load(self, run: Run, root: Call) -> None:

@@ -18,6 +18,7 @@ from ferrule.core.errors import ConfigError, nearest
 from ferrule.core.plain import plain
 from ferrule.core.principal import Principal
 from ferrule.core.response import message_of
+from ferrule.core.spelling import spellings
 
 MAX_CONDITION = 4096
 MAX_NESTING = 32
@@ -71,7 +72,7 @@ class Policy:
     def decide(self, tool: ToolFacts, arguments: Json, caller: Principal) -> Verdict:
         """`arguments` are the validated ones, as typed JSON."""
         verdict, context = ALLOW, None
-        for rule, found in self._matching(tool.name, tool.approval):
+        for rule, found in self._matching(tool.name, tool.approval, tool.server):
             if rule.when:
                 context = context or _context(tool, arguments, caller)
                 try:
@@ -88,18 +89,21 @@ class Policy:
                 verdict = found
         return verdict
 
-    def concerns(self, name: str, approval: bool | str) -> bool:
-        return bool(self._matching(name, approval))
+    def concerns(self, name: str, approval: bool | str, server: str) -> bool:
+        return bool(self._matching(name, approval, server))
 
-    def may_ask(self, name: str, approval: bool | str) -> bool:
-        return any(rule.then == "ask" for rule, _ in self._matching(name, approval))
+    def may_ask(self, name: str, approval: bool | str, server: str) -> bool:
+        return any(rule.then == "ask" for rule, _ in self._matching(name, approval, server))
 
-    def _match(self, name: str, approval: bool | str) -> list[tuple[Rule, Verdict]]:
+    def _match(self, name: str, approval: bool | str, server: str) -> list[tuple[Rule, Verdict]]:
         # An MCP tool `get-sum` is the method `get_sum`, and a rule must hold under either spelling.
+        names = {name, name.replace("-", "_")}
+        if server:
+            names.update(f"{server}.{each}" for each in spellings(name.removeprefix(f"{server}.")))
         rules = [
             (f"policy rule {n}", rule)
             for n, rule in enumerate(self.rules, 1)
-            if fnmatchcase(name, rule.tool) or fnmatchcase(name.replace("-", "_"), rule.tool)
+            if any(fnmatchcase(each, rule.tool) for each in names)
         ]
         if approval:
             rules.append(("the tool's own rule", Rule(then="ask", when="" if approval is True else approval)))

@@ -99,7 +99,7 @@ def _admit(
         return None
     name, signature = operation.name, operation.signature
     call = UnrecordedCall(gate, operation, signature.validate(name, signature.bind(name, args, kwargs)))
-    if not gate.policy.concerns(name, operation.approval):
+    if not gate.policy.concerns(name, operation.approval, operation.server):
         return call
     try:
         encoded = gate.journal.values().encode(call.arguments)

@@ -11,6 +11,7 @@ from typing import Any
 
 from ferrule.core.bridge import block
 from ferrule.core.errors import ConfigError, nearest
+from ferrule.core.spelling import spellings
 from ferrule.mcp.connection import Connection
 from ferrule.mcp.entries import PROJECT_FILE, placeholders_in, read_entries, transport_of
 from ferrule.mcp.operations import OnProgress, reading_operations
@@ -186,12 +187,12 @@ def _check_names(connection: Connection, names: list[str]) -> None:
     known = [tool["name"] for tool in connection.tools]
     known += [each.name.rpartition(".")[2] for each in reading_operations(connection)]
     for name in names:
-        if not _among(name, known):
+        if not any(_among(tool, [name]) for tool in known):
             raise ConfigError(f"MCP server {connection.server.name} has no tool {name}{nearest(name, known)}")
 
 
-def _among(name: str, names: Collection[str]) -> bool:
-    return name.replace("-", "_") in (each.replace("-", "_") for each in _listed(names))
+def _among(tool: str, names: Collection[str]) -> bool:
+    return not spellings(tool).isdisjoint(each.replace("-", "_") for each in _listed(names))
 
 
 def _listed(names: Collection[str]) -> Collection[str]:

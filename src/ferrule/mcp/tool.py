@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import keyword
-import re
 import weakref
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Self
@@ -12,6 +10,7 @@ from ferrule.catalog.marks import hidden
 from ferrule.core.bridge import block
 from ferrule.core.errors import NotFound, nearest
 from ferrule.core.operation import Operation
+from ferrule.core.spelling import identifier, is_reserved
 from ferrule.gate.ambient import current, run_cleanups
 from ferrule.mcp.connection import Connection
 from ferrule.mcp.operations import OnProgress, Withhold, operations_for, reading_operations
@@ -105,21 +104,12 @@ class MCPTool:
 
 def by_method(operations: dict[str, Operation]) -> dict[str, Operation]:
     """A name that is a method's name as it stands keeps it. Any other gets `_` added until it is free."""
-
-    def is_free(name: str) -> bool:
-        return not keyword.iskeyword(name) and name != "close"
-
-    taken = {name for name in operations if identifier(name) == name and is_free(name)}
+    taken = {name for name in operations if identifier(name) == name and not is_reserved(name)}
     methods = {name: name for name in taken}
     for name in sorted(operations.keys() - taken):
         method = identifier(name)
-        while method in taken or not is_free(method):
+        while method in taken or is_reserved(method):
             method += "_"
         taken.add(method)
         methods[name] = method
     return {methods[name]: operation for name, operation in operations.items()}
-
-
-def identifier(name: str) -> str:
-    word = re.sub(r"\W", "_", name, flags=re.ASCII)
-    return word if word[:1].isalpha() else f"tool_{word.lstrip('_')}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from ferrule.core.errors import InvalidCall, nearest
+from ferrule.core.spelling import spellings
 from ferrule.mcp.managed.records import Launch, Managed
 from ferrule.mcp.managed.table import Table
 from ferrule.mcp.servers import Stdio, Transport
@@ -68,7 +69,7 @@ def switched(record: Managed, tools: Collection[str], *, on: bool) -> Managed:
     known += [name for each in record.capabilities for name in _READERS.get(each, ())]
     names = set()
     for tool in tools:
-        meant = tool if tool in known else next((n for n in known if n.replace("-", "_") == tool), None)
+        meant = tool if tool in known else next((n for n in known if tool in spellings(n)), None)
         if meant is None:
             raise InvalidCall(f"MCP server {record.name} has no tool {tool}{nearest(tool, known)}")
         names.add(meant)

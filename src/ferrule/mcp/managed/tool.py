@@ -9,11 +9,12 @@ from ferrule.catalog.marks import hidden
 from ferrule.core.bridge import block
 from ferrule.core.errors import ConfigError, nearest
 from ferrule.core.operation import Operation
+from ferrule.core.spelling import identifier, spellings
 from ferrule.gate.ambient import current, enclosing_call
 from ferrule.mcp.accounts import current_account
 from ferrule.mcp.managed import pins
 from ferrule.mcp.managed.pool import Pool
-from ferrule.mcp.tool import MCPTool, by_method, identifier
+from ferrule.mcp.tool import MCPTool, by_method
 
 
 class ManagedTool(MCPTool):
@@ -38,7 +39,7 @@ class ManagedTool(MCPTool):
         if (record := self._pool.table(self._caller()).find(self._name)) is None:
             return f"there is no managed MCP server {self._name}"
         for tool in record.listed or ():
-            if name in (tool["name"], identifier(tool["name"])) and (why := pins.withheld(record, tool)):
+            if name in spellings(tool["name"]) and (why := pins.withheld(record, tool)):
                 return f"{self._name}.{tool['name']} cannot be used: {why}"
         return (
             f"MCP server {self._name} has no tool {name[:100]}{nearest(name, self.__ferrule_operations__())}"
