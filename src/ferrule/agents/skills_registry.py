@@ -168,9 +168,9 @@ class SkillRegistry(Governed):
         self._restored = data
         self._set({name: active for name, active in data.items() if name in self._entries})
 
-    def _adopt(self, file: SkillFile) -> None:
+    def _adopt(self, file: SkillFile, *, for_user: bool = False) -> None:
         """A session's skill is active, unless it was turned off earlier or is for the user alone."""
-        for_user = str(file.front_matter.get("disable-model-invocation")).lower() == "true"
+        for_user |= str(file.front_matter.get("disable-model-invocation")).lower() == "true"
         name = self._offer(file, {}, "cmd" if for_user else "lib")
         self._set({name: self._restored.get(name, not for_user)})
 

@@ -44,7 +44,7 @@ class TextSkill(Skill):
     ) -> None:
         self._installed = isinstance(path, SkillFile)
         self._use(file := path if isinstance(path, SkillFile) else read_skill(path))
-        self._id = re.sub(r"[_.]+", "-", slug(id or (file.folder.name if file.folder else file.name)))
+        self._id = id_for(id or (file.folder.name if file.folder else file.name))
         if not self._id:
             raise ConfigError(f"TextSkill: {file.location} needs an id= with a letter or a digit")
         self._read, self._write = _folders("read", read), _folders("write", write)
@@ -135,6 +135,11 @@ class TextSkill(Skill):
             known = nearest(wanted, list(itertools.islice(self._files(), 1000)))
             raise FileNotFoundError(f"the skill {self._id} has no file {wanted}{known}")
         return found
+
+
+def id_for(name: str) -> str:
+    """It is also the name of the skill's command."""
+    return re.sub(r"[_.]+", "-", slug(name))
 
 
 def library_in_use(tenant: str | None = None) -> Library:

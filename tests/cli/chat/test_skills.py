@@ -67,3 +67,32 @@ def test_commands_are_completed_approved_and_answered_at_a_terminal(cli, model, 
     seat.sees("It is live.")
     seat.leaves()
     assert len(server.requests) == 1 and "shipped to staging" in server.requests[0].last_text
+
+
+def test_an_installed_skill_is_a_command_and_keeps_its_limit_after_a_resume(cli, model, tmp_path, runtime):
+    custom, head = Library(runtime.home).shelf.custom, "description: Ships.\nallowed-tools: deploy"
+    write_skill(custom, "ship_it", "Ship $ARGUMENTS.", head=head, files={"notes.md": "Mind the gap"})
+    write_skill(custom, "inner", head="description: Inner.\nuser-invocable: false")
+    (tmp_path / "ops.py").write_text(AGENT)
+    reads = "print(self.ship_it.read_file('notes.md'))"
+    server = model(["self.deploys.deploy('x')", reads, "self.deploys.double(1)", Reply("Shipped.")])
+    asked = cli("chat", "ops.py:Ops", "--id", "s", stdin="/help\n/ship-it May\n", status=3)
+    assert "/ship-it " in asked.err and "/inner" not in asked.err
+    assert "Ship May." in server.requests[0].last_text
+    cli("approve", cli.json("approvals")[0]["id"])
+    ended = cli("chat", "--id", "s", stdin="/inner\n", status=1)
+    assert ended.out == "Shipped.\n" and "user-invocable: false" in ended.err
+    assert "Mind the gap" in server.requests[2].last_text and "allowed-tools" in server.requests[3].last_text
+
+
+def test_a_skill_that_is_dropped_in_during_a_chat_is_a_command(cli, model, tmp_path, runtime):
+    (tmp_path / "ops.py").write_text(AGENT)
+    server = model([Reply("Noted it.")])
+    seat = Seat(cli, "ops.py:Ops")
+    seat.types("/notes")
+    seat.sees("there is no command")
+    write_skill(Library(runtime.home).shelf.custom, "notes", "Note $ARGUMENTS.")
+    seat.types("/notes milk")
+    seat.sees("Noted it.")
+    seat.leaves()
+    assert "Note milk." in server.requests[0].last_text

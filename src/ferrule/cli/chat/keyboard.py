@@ -93,9 +93,10 @@ class _Completer(Completer):
         self._front = front
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        text, commands = document.text_before_cursor, self._front.commands
+        text = document.text_before_cursor
+        commands = self._front.commands if text.startswith("/") else {}
         name, space, rest = text[1:].partition(" ")
-        named = [each for each in commands if each.startswith(name)] if text.startswith("/") else []
+        named = [each for each in commands if each.startswith(name)]
         if named and not space:
             for each in named:
                 yield Completion(f"/{each}", -len(text), display_meta=commands[each].help)
