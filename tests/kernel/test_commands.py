@@ -35,3 +35,40 @@ def test_the_example_signs_a_user_up_and_welcomes_them(cli, tmp_path):
     cli("call", "users.Accounts.sign_up", "--args", '{"name": "A", "email": "a@example.com"}')
     assert cli.json("call", "mailer.recipients")["data"][0] == "a@example.com"
     cli("call", "users.Accounts.remove", "--args", '{"user_id": 1}', status=3)
+
+
+def test_a_plugins_flow_is_resumed_by_another_process_and_repeats_no_effect(cli, tmp_path):
+    mail = "def send(self): print('sent')\n@tool(approval=True)\ndef sign(self): return 'signed'"
+    write_tool(tmp_path, "mail", mail, head=HEAD)
+    body = """
+        def __init__(self, mail): self._mail = mail
+        @tool(effect="flow")
+        async def go(self):
+            self._mail.send()
+            return self._mail.sign()
+    """
+    write_plugin(tmp_path, "d", "P", body, head=HEAD)
+    first = cli("call", "d.P.go", "--json", status=3)
+    cli("approve", first.json["approvals"][0]["id"])
+    second = cli("resume", first.json["run_id"], "--json", "-q")
+    assert second.json["result"] == "signed"
+    assert "sent" in first.err and "sent" not in second.err
+
+
+def test_an_agent_is_given_its_tools_by_run_and_by_replay_which_calls_none(cli, tmp_path):
+    mail = "def setup(self): print('POSTED')\nasync def send(self): print('POSTED'); return 1"
+    write_tool(tmp_path, "mail", mail, head=HEAD)
+    write_plugin(tmp_path, "d", "P", "def on_boot(self): print('POSTED')", head=HEAD)
+    agent = """
+class Clerk(Agent):
+    def __init__(self, mail):
+        super().__init__()
+        self.mail = mail
+
+    @tool(effect="flow")
+    async def go(self):
+        return await self.mail.send()
+"""
+    (tmp_path / "clerk.py").write_text(HEAD + agent)
+    assert cli("run", "clerk.py:Clerk.go", "--id", "r", "--json").err.count("POSTED") == 3
+    assert "POSTED" not in cli("replay", "r", "--json").err

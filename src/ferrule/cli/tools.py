@@ -28,7 +28,7 @@ async def tools(query: Annotated[list[str] | None, typer.Argument(metavar="[QUER
         found = await runtime.admin("tools.list", query=words)
         empty = f'{runtime.project.root} serves no tools. Add serve = ["FILE.py:Class"] to its ferrule.toml.'
         servers = runtime.servers.everywhere(runtime.tenant)
-        offered = runtime.project.serve or servers
+        offered = runtime.project.serve or servers or len(runtime.catalog)
         output.result(found, _listing(found) if found else ["Nothing matches." if offered else empty])
         for problem in await runtime.admin("mcp.problems") if servers else ():
             output.note([("warning: ", "yellow"), problem])

@@ -95,7 +95,7 @@ def _admit(
     gate: Gate, operation: Operation, args: Args, kwargs: Kwargs, private: bool = False
 ) -> UnrecordedCall | None:
     """None if the call has to be recorded."""
-    if operation.effect is Effect.FLOW or (enclosing_call() and not private):
+    if operation.effect is Effect.FLOW or ((enclosing_call() or gate.rehearsal) and not private):
         return None
     name, signature = operation.name, operation.signature
     call = UnrecordedCall(gate, operation, signature.validate(name, signature.bind(name, args, kwargs)))

@@ -55,6 +55,9 @@ class Kernel:
         """A part that fails is reported, and the rest boot. Two that claim one name raise `ConfigError`."""
         sources = discovery.sources_in(self.root) if sources is None else sources
         tools = self._add_tools(discovery.find_tools(sources))
+        if self.container.gate.rehearsal:  # a replay answers from its recording, and must start nothing
+            await asyncio.gather(*map(self._describe, tools))
+            return
         plugins = [(self._add_plugin(found), found.value) for found in discovery.find_plugins(sources)]
         BOOTED.setdefault(self.container.gate, self)
         try:
@@ -145,15 +148,18 @@ class Kernel:
                 if lane and not (tool.ready and holds_foreign_connection(tool.raw)):
                     tool.lane = None
                     lane.give_back()
-            described = await tool.try_hook("get_interface_description")
-            tool.description = inspect.cleandoc(described) if isinstance(described, str) else ""
-            if tool.description.strip():
-                type(tool.proxy).__doc__ = tool.description
-            else:
-                log.warning("[ContextTool] WARNING: Tool '%s' has no interface description.", tool.name)
+            await self._describe(tool)
 
         self._running += tools
         await asyncio.gather(*map(set_up, tools))
+
+    async def _describe(self, tool: Member) -> None:
+        described = await tool.try_hook("get_interface_description")
+        tool.description = inspect.cleandoc(described) if isinstance(described, str) else ""
+        if tool.description.strip():
+            type(tool.proxy).__doc__ = tool.description
+        else:
+            log.warning("[ContextTool] WARNING: Tool '%s' has no interface description.", tool.name)
 
     def _start_bundled(self, tool: Member) -> None:
         """Their hooks for starting are sync and brief, so whoever uses one first can run them."""

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ferrule.kernel.kernel import Kernel
 
 SERVED = "kernel:"
-"""In `serve`, before the name of a bundled tool."""
+"""In `serve`, before the name of a bundled tool; and in a run's reference, in place of a module."""
 
 _BOOTING = contextvars.ContextVar[Gate | None]("ferrule.booting", default=None)
 
@@ -30,6 +30,7 @@ class Booting:
 
     def __init__(self, gate: Gate) -> None:
         self._gate, self._root = gate, Path(gate.project)
+        self.offered: set[str] = set()
         self._lock = threading.Lock()
         self._sources: Sources | None = None
         self._kernel: Kernel | None = None
@@ -44,7 +45,9 @@ class Booting:
         bundled = [entry.removeprefix(SERVED) for entry in serve if entry.startswith(SERVED)]
         if self._sources is None:
             self._sources = sources_in(self._root)
-        return (await self.kernel()).operations(bundled) if self._sources or bundled else []
+        found = (await self.kernel()).operations(bundled) if self._sources or bundled else []
+        self.offered = {operation.name for operation in found}
+        return found
 
     async def kernel(self) -> Kernel:
         from ferrule.kernel import signals

@@ -10,6 +10,7 @@ from ferrule.core.errors import Conflict, Lost
 from ferrule.gate.entry import Target
 from ferrule.gate.options import RunOptions
 from ferrule.journal.records import FINISHED, RunRecord
+from ferrule.runtime.booting import SERVED
 from ferrule.runtime.chats.turns import place_of
 from ferrule.runtime.factories import Reference
 
@@ -51,7 +52,10 @@ def entry_of(runtime: Runtime, run: RunRecord) -> tuple[Target, dict[str, Any]]:
             f"resume it: {again}"
         )
     reference = Reference.loads(run.factory)
-    target, _ = runtime.target(reference.load(runtime.project.root), reference.method)
+    if reference.module == SERVED:
+        target: Target = runtime.catalog.get(reference.name)
+    else:
+        target, _ = runtime.target(reference.load(runtime.project.root), reference.method)
     values = runtime.journal.values()
     arguments = values.read_result(run.arguments)
     if values.lost:

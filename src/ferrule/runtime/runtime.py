@@ -291,6 +291,8 @@ class Runtime:
         if factory := (self._served or {}).get(name):
             own, chosen["factory"] = self.target(factory, name.rpartition(".")[2])
             target = own if operation.effect is Effect.FLOW else operation
+        elif name in self._booting.offered:
+            chosen["factory"] = factories.Reference(SERVED, None, name, None).dumps()
         options = self.options(id=idempotency_key, wait=wait, tenant=tenant, **chosen)
         return await self.gate.call(target, (), args or {}, options)
 

@@ -35,7 +35,8 @@ class DatabaseTool(BundledTool):
         self._scratch = ExitStack()
         chosen = os.environ.get("SQLITE_DB_PATH", "").strip() or "database.db"
         path = self._root / Path(chosen).expanduser()
-        if chosen == ":memory:":  # reading and writing take two connections to the same data
+        if chosen == ":memory:" or self._container.gate.rehearsal:
+            # A file all the same, since reading and writing take two connections to the same data.
             path = Path(self._scratch.enter_context(tempfile.TemporaryDirectory())) / "database.db"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

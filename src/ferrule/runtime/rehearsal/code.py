@@ -13,6 +13,7 @@ from ferrule.core.errors import ConfigError
 from ferrule.core.operation import Operation
 from ferrule.gate.entry import Target
 from ferrule.runtime import factories
+from ferrule.runtime.booting import SERVED
 from ferrule.runtime.factories import Reference
 
 
@@ -42,6 +43,10 @@ def _recorded_factory(run: Json, root: Path, trusted: bool) -> Any:
     if not run.get("factory"):
         raise ConfigError(f"run {run['id']} was started on an agent that was built by hand. {advice}")
     reference = Reference(**{"file": None, "method": None} | run["factory"])
+    if reference.module == SERVED:
+        raise ConfigError(
+            f"run {run['id']} was a call to the kernel, and only an agent's run can be replayed"
+        )
     if trusted:
         return reference.load(root)
     # Anybody may have written a file, so it may name only code that is the project's own.
