@@ -65,11 +65,9 @@ async def import_(
 ) -> int:
     """Add a markdown file, a skill's folder, a tree of them, a zip or a git repository."""
     from ferrule.runtime.terminal import at_terminal
-    from ferrule.skills.library.repositories import repository_at
 
     if replace and skip:
         raise typer.BadParameter("give --replace or --skip, not both")
-    repository_at(source)  # refuses a URL with a password before the call is recorded
     arguments = {"source": source, "link": link, "only": only or (), "name": name}
     on_clash = "replace" if replace else "skip" if skip else "report"
     results = await _admin("import", **arguments, on_clash=on_clash)

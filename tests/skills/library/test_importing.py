@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from ferrule.core.errors import ConfigError, Conflict, NotFound
+from ferrule.core.errors import ConfigError, Conflict, FerruleError, NotFound
 from ferrule.skills.library import archives, contents
 from ferrule.skills.library.repositories import Repository, repository_at
 from tests.support.skills import commit, tree, write_skill
@@ -181,3 +181,26 @@ async def test_an_export_imports_as_the_same_and_never_overwrites(admin, take, t
     with pytest.raises(Conflict, match="already exists"):
         await admin("export", names=["ferrule-tools", "notes"], target=str(tmp_path / target))
     assert tree(tmp_path) == before
+
+
+@pytest.mark.parametrize("start", ["https://me:", "https://", " ssh://me:", "git+https://"])
+async def test_a_url_with_credentials_is_refused_before_it_is_recorded(take, library, start):
+    with pytest.raises(FerruleError, match="credentials") as refused:
+        await take(f"{start}hunter2@127.0.0.1/kit")
+    files = [path for path in library.shelf.home.rglob("*") if path.is_file()]
+    assert "hunter2" not in str(refused.value) and not any(b"hunter2" in f.read_bytes() for f in files)
+
+
+@pytest.mark.parametrize("options", [{}, {"link": True}, {"name": "good"}])
+async def test_a_downloaded_guide_does_not_bring_the_files_beside_it(admin, library, tmp_path, options):
+    downloads = write_skill(tmp_path, "Downloads", head="name: good", files={"tax.pdf": "private"})
+    [result] = await admin("import", source=str(downloads / "SKILL.md"), **options)
+    assert os.listdir(library.shelf.custom / "good") == ["SKILL.md"]
+    assert f"import {downloads}" in result.warnings[-1]
+    await admin("import", source=str(write_skill(tmp_path, "notes", files={"a.md": "A"}) / "SKILL.md"))
+    assert tree(library.shelf.custom / "notes") == ["SKILL.md", "a.md"]
+
+
+async def test_a_bare_repository_is_taken_by_its_path(take, tmp_path):
+    commit(write_skill(tmp_path / "kit", "notes").parent)
+    assert await take((tmp_path / "kit/.git").rename(tmp_path / "kit.git")) == {"notes": "imported"}

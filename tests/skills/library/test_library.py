@@ -139,3 +139,15 @@ async def test_check_finds_what_the_specification_rules_out(admin, tmp_path, hea
     assert finding in "\n".join(getattr(checked, kind))
     assert bool(checked.errors) == (kind == "errors")
     assert sum("the link to" in warning for warning in checked.warnings) == 1
+
+
+def test_an_extension_with_no_manifest_is_reported(library):
+    write_skill(library.shelf.extensions / "kit", "notes")
+    [problem] = library.problems()
+    assert problem.message.endswith("kit is left out: it has no ferrule-extension.json")
+
+
+async def test_check_accepts_the_keys_that_ferrule_acts_on(admin, tmp_path):
+    head = "name: notes\ndescription: Notes.\ndisable-model-invocation: true\nuser-invocable: true"
+    [checked] = await admin("check", targets=[str(write_skill(tmp_path, "notes", head=head))])
+    assert checked.errors == checked.warnings == ()

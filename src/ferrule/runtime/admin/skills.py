@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ferrule.catalog.marks import tool
 from ferrule.core.errors import ConfigError, InvalidCall, NotFound, nearest
@@ -21,6 +21,7 @@ from ferrule.skills.library.editing import Removed
 from ferrule.skills.library.exporting import Exported, export_skills
 from ferrule.skills.library.importing import Imported, OnClash, import_skills
 from ferrule.skills.library.library import Installed, Library, Source
+from ferrule.skills.library.repositories import without_credentials
 from ferrule.skills.library.specification import Checked
 from ferrule.skills.library.workspaces import Link
 from ferrule.skills.scanning import Problem
@@ -103,7 +104,7 @@ class Skills:
     @tool(effect="idempotent")
     async def import_(
         self,
-        source: Text,
+        source: Annotated[Text, AfterValidator(without_credentials)],
         link: bool = False,
         on_clash: OnClash = "report",
         only: Texts = (),

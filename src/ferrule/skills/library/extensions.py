@@ -31,6 +31,9 @@ def from_manifests(folder: Path) -> Iterator[tuple[str, Scan]]:
                 yield _extension(path)
             except ConfigError as error:
                 yield name, Scan(problems=(Problem(str(path), str(error)),))
+        elif os.path.isdir(stray := folder / name) and not name.startswith((".", "_")):
+            message = f"{stray} is left out: it has no {MANIFESTS[0]}"
+            yield name, Scan(problems=(Problem(str(stray), message),))
 
 
 def from_packages() -> Iterator[tuple[str, Scan]]:

@@ -23,6 +23,8 @@ from ferrule.skills.skill_file import FILE_NAME, SkillFile, checked_name, slug
 OnClash = Literal["report", "skip", "replace"]
 Status = Literal["imported", "replaced", "unchanged", "skipped", "clash", "failed"]
 
+_LEFT = "the files beside it were left"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Imported:
@@ -49,6 +51,8 @@ def import_skills(
             return text.replace(str(unpacked), source.partition("#")[0]) if unpacked else text
 
         scan = find_skills(path)
+        if path.is_file():
+            scan = replace(scan, skills=tuple(map(_without_strangers, scan.skills)))
         if not scan.skills and not scan.problems:
             raise NotFound(f"{source} has no {FILE_NAME} within {MAX_DEPTH} levels")
         if only:
@@ -70,6 +74,8 @@ def _opened(source: str, link: bool) -> Iterator[tuple[Path, Path | None]]:
     """The source as a local path, and the temporary folder that stands for it if there is one."""
     repository = repositories.repository_at(source)
     path = Path(os.path.abspath(os.path.expanduser(source)))
+    if not repository and os.path.isfile(path / "HEAD") and os.path.isdir(path / "objects"):
+        repository = repositories.Repository(f"file://{path}")  # a bare one
     if not repository:
         if not source or not os.path.exists(path):
             raise NotFound(f"there is no file or folder {source[:300]}")
@@ -87,6 +93,17 @@ def _opened(source: str, link: bool) -> Iterator[tuple[Path, Path | None]]:
         yield folder / repository.path if repository else folder, folder
 
 
+def _without_strangers(skill: SkillFile) -> SkillFile:
+    """A SKILL.md that was saved to Downloads must not bring the rest of Downloads."""
+    folder = skill.folder
+    if not folder or (slug(folder.name) == skill.name and skill.front_matter.get("name")):
+        return skill
+    if len(os.listdir(folder)) == 1:
+        return skill
+    warning = f"{_LEFT}; if they belong to it, import {folder}"
+    return replace(skill, folder=None, warnings=(*skill.warnings, warning))
+
+
 def _narrowed(scan: Scan, only: Sequence[str], source: str) -> Scan:
     wanted, known = {slug(name) for name in only}, {skill.name for skill in scan.skills}
     if missing := sorted(wanted - known):
@@ -100,7 +117,10 @@ def _renamed(scan: Scan, name: str, link: bool) -> Scan:
     if len(scan.skills) > 1:
         raise ConfigError(f"one name cannot be given to {len(scan.skills)} skills; choose one of them")
     try:
-        skills = (replace(skill, name=checked_name(name), warnings=()) for skill in scan.skills)
+        skills = (
+            replace(skill, name=checked_name(name), warnings=tuple(w for w in skill.warnings if _LEFT in w))
+            for skill in scan.skills
+        )
         return replace(scan, skills=tuple(skills))
     except ValueError as error:
         raise ConfigError(str(error)) from None

@@ -33,13 +33,18 @@ class Repository:
         return re.split(r"[/:]", self.url.removesuffix("/").removesuffix(".git").rstrip("/"))[-1]
 
 
+def without_credentials(source: str) -> str:
+    """The arguments of an import are recorded, and git's can be seen in the process list."""
+    if re.match(r"\s*(?:git\+)?(?:https?://[^/]*@|\w+://[^/]*:[^/]*@)", source, re.I):
+        raise ConfigError("take the credentials out of the URL; git's credential helper or ssh key is used")
+    return source
+
+
 def repository_at(source: str) -> Repository | None:
     """From `URL`, `URL#ref`, `URL#ref:folder`, or the address of a folder's page. None for a local path."""
     if not _URL.match(source):
         return None
-    # The arguments of an import are recorded, and git's can be seen in the process list.
-    if re.match(r"https?://[^/]*@|\w+://[^/]*:[^/]*@", source, re.I):
-        raise ConfigError("take the credentials out of the URL; git's credential helper or ssh key is used")
+    without_credentials(source)
     url, _, wanted = source.partition("#")
     if page := _PAGE.fullmatch(url):
         url, ref, path = page[1], unquote(page[2]), unquote(page[3])

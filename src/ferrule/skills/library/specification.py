@@ -22,7 +22,7 @@ from ferrule.skills.skill_file import FILE_NAME, NO_FRONT_MATTER, SkillFile
 LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
 MAX_LINES = 500
 SPECIFIED = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
-ALSO_READ = ("user-invocable", "argument-hint")
+ALSO_READ = ("user-invocable", "argument-hint", "disable-model-invocation")
 
 _CODE = re.compile(r"^ *```.*?(?:^ *```|\Z)|`[^`\n]*`", re.M | re.S)
 _LINK = re.compile(r"\]\((?![\w+.-]+:|[#/<])([^()\s#?]+)[^()\n]{0,500}\)")
