@@ -210,3 +210,13 @@ async def test_names_that_match_nothing_are_warned_of(root, caplog):
     command(root, "allowed-tools: Read WebFetch Bash(git:*) wipe mcp__docs__search")
     await run_slash_command(Coder(root), "/go")
     assert caplog.messages == ["/go: allowed-tools names no tool of this agent: WebFetch, mcp__docs__search"]
+
+
+@pytest.mark.parametrize(("line", "advised"), [("ls", False), ("git log | head", True)])
+async def test_a_denial_asks_for_a_plain_command_only_if_it_was_not_one(root, line, advised):
+    command(root, "allowed-tools: Bash(git:*)")
+    chat = Chat(Coder(root, llm := script(run(line), text("End."))))
+    await run_slash_command(chat.agent, "/go")
+    await chat.respond()
+    told = str(llm.last_messages[-1])
+    assert "allowed-tools" in told and ("must be plain" in told) == advised

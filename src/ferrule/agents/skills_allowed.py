@@ -85,7 +85,8 @@ class Allowed:
         if _is_conversation(call.operation) or any(entry.allows(call) for entry in self._entries):
             return
         patterned = "command" in call.arguments and any(each.names(call.operation) for each in self._entries)
-        advice = ". A command must be plain: no ; && | > $ or backticks" if patterned else ""
+        compound = patterned and words_of(call.arguments["command"]) is None
+        advice = ". A command must be plain: no ; && | > $ or backticks" if compound else ""
         raise Denied(
             f"{call.name} was denied by the allowed-tools of /{self._command}: "
             f"{', '.join(self._written)}{advice}"
