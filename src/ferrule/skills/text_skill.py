@@ -129,7 +129,7 @@ class TextSkill(Skill):
             raise FileNotFoundError(f"the skill {self._id} is one file, so it has no {name[:200]}")
         root = self._file.folder.resolve() / part
         if not (found := Path(os.path.realpath(root / name))).is_relative_to(root):
-            raise ValueError(f"{name[:200]} leaves the {part or 'own'} folder of the skill {self._id}")
+            raise ValueError(f"{name[:200]} leaves the {part and part + ' '}folder of the skill {self._id}")
         if not os.path.isfile(found):
             wanted = Path(part, name).as_posix()[:200]
             known = nearest(wanted, list(itertools.islice(self._files(), 1000)))

@@ -70,14 +70,14 @@ def test_commands_are_completed_approved_and_answered_at_a_terminal(cli, model, 
 
 
 def test_an_installed_skill_is_a_command_and_keeps_its_limit_after_a_resume(cli, model, tmp_path, runtime):
-    custom, head = Library(runtime.home).shelf.custom, "description: Ships.\nallowed-tools: deploy"
+    custom, head = Library(runtime.home).shelf.custom, f"description: {'Ships. ' * 99}\nallowed-tools: deploy"
     write_skill(custom, "ship_it", "Ship $ARGUMENTS.", head=head, files={"notes.md": "Mind the gap"})
     write_skill(custom, "inner", head="description: Inner.\nuser-invocable: false")
     (tmp_path / "ops.py").write_text(AGENT)
     reads = "print(self.ship_it.read_file('notes.md'))"
     server = model(["self.deploys.deploy('x')", reads, "self.deploys.double(1)", Reply("Shipped.")])
     asked = cli("chat", "ops.py:Ops", "--id", "s", stdin="/help\n/ship-it May\n", status=3)
-    assert "/ship-it " in asked.err and "/inner" not in asked.err
+    assert "/ship-it " in asked.err and "/inner" not in asked.err and asked.err.count("Ships.") == 10
     assert "Ship May." in server.requests[0].last_text
     cli("approve", cli.json("approvals")[0]["id"])
     ended = cli("chat", "--id", "s", stdin="/inner\n", status=1)

@@ -18,6 +18,9 @@ from ferrule.runtime.chats.chat import Chat
 if TYPE_CHECKING:
     from ferrule.cli.chat.front import Front
 
+MAX_HELP = 72
+"""A skill's description is written for a model, and may be a paragraph."""
+
 _COMMAND = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.DOTALL)
 
 
@@ -43,7 +46,8 @@ async def _help(front: Front, _: str) -> None:
     names = {f"/{name} {each.argument_hint}": each.help for name, each in front.commands.items()}
     width = max(map(len, names)) + 2
     for name, text in names.items():
-        front.screen.note([(name.ljust(width), "bold"), text])
+        brief = text if len(text) <= MAX_HELP else f"{text[: MAX_HELP - 1]}…"
+        front.screen.note([(name.ljust(width), "bold"), brief])
     front.screen.note("Ctrl-C stops a turn, Ctrl-D leaves, Alt-Enter starts a new line, Tab completes.")
 
 
