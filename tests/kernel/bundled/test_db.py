@@ -36,6 +36,14 @@ async def test_execute_gives_an_id_a_returned_value_or_a_count(db):
     assert [c["name"] for c in (await db.describe_schema())["notes"]["columns"]] == ["id", "text"]
 
 
+async def test_a_comment_or_a_with_clause_does_not_change_what_execute_gives(db):
+    await db.execute(ADD, ["a"])
+    assert await db.execute("-- update the list\n/* (again */ " + ADD, ["b"]) == 2
+    assert await db.execute("WITH n(t) AS (SELECT 'c') INSERT INTO notes (text) SELECT t FROM n") == 3
+    assert await db.execute("WITH n AS (SELECT 1) DELETE FROM notes WHERE id NOT IN n") == 2
+    assert await db.execute("CREATE TABLE other (a)") == 0
+
+
 async def test_a_callers_mistakes_change_nothing_and_do_not_kill_the_tool(db, kernel):
     for _ in range(2):
         with pytest.raises(InvalidCall, match="only reads"):
@@ -149,6 +157,37 @@ async def test_a_failed_migration_is_named_and_leaves_nothing_behind(runtime, tm
     path.write_text(TABLE)
     async with Kernel() as kernel:
         assert await texts(kernel.container.get("db")) == []
+
+
+async def test_a_migration_stays_whole_with_comments_around_its_own_transaction(runtime, tmp_path):
+    script = f"/* Notes. */ BEGIN /* all */; {TABLE} /* done */ COMMIT;"
+    path = write(tmp_path / "domains/d/migrations/1_notes.sql", f"{TABLE} /* done */ COMMIT; NONSENSE;")
+    async with Kernel() as kernel:
+        with pytest.raises(ToolNotFoundError, match="NONSENSE"):
+            kernel.container.get("db")
+    path.write_text(script)
+    async with Kernel() as kernel:
+        assert await texts(kernel.container.get("db")) == []
+
+
+async def test_a_migration_with_its_suffix_in_capitals_is_applied(kernel, tmp_path):
+    write(tmp_path / "domains/d/migrations/1_NOTES.SQL", TABLE)
+    await kernel.boot()
+    assert await texts(kernel.container.get("db")) == []
+
+
+async def test_a_migration_with_a_nul_character_is_named(kernel, tmp_path):
+    write(tmp_path / "domains/d/migrations/1_notes.sql", TABLE + "SELECT 'a\0b';")
+    await kernel.boot()
+    with pytest.raises(ToolNotFoundError, match=r"1_notes\.sql was not applied"):
+        kernel.container.get("db")
+
+
+async def test_parked_migrations_are_not_applied(kernel, tmp_path):
+    write(tmp_path / "domains/_old/migrations/1_notes.sql", TABLE)
+    write(tmp_path / "domains/d/migrations/_2_draft.sql", "CREATE TABLE draft (a);")
+    await kernel.boot()
+    assert await kernel.container.get("db").describe_schema() == {}
 
 
 async def test_the_environment_moves_the_database_and_switches_migrations_off(kernel, tmp_path, monkeypatch):

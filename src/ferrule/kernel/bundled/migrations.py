@@ -9,16 +9,21 @@ from pathlib import Path
 
 from ferrule.core.errors import ConfigError
 from ferrule.core.texts import read_text
+from ferrule.kernel.bundled.sql import verb_of
 
 HISTORY = "_migrations_history"
 MAX_BYTES = 16 * 1024 * 1024
 
-_OWN_TRANSACTION = re.compile(r"(\s|--[^\n]*\n)*(BEGIN|COMMIT|END)\b[\s\w]*;?\s*", re.I)
+_OWN_TRANSACTION = ("BEGIN", "COMMIT", "END")
 
 
 def migrate(db: sqlite3.Connection, root: Path) -> None:
     """By domain, and then by name with numbers in their order."""
-    files = [path for path in root.glob("domains/*/migrations/*.sql") if not path.name.startswith(".")]
+    files = [
+        path
+        for path in root.glob("domains/*/migrations/*.[sS][qQ][lL]")
+        if not any(part.startswith((".", "_")) for part in path.parts[-3:])
+    ]
     if not files:
         return
     db.execute(
@@ -33,9 +38,9 @@ def migrate(db: sqlite3.Connection, root: Path) -> None:
                     f"INSERT OR IGNORE INTO {HISTORY} (domain, filename) SELECT ?1, ?2", key
                 ).rowcount:
                     for statement in _statements(read_text(path, MAX_BYTES)):
-                        if not _OWN_TRANSACTION.fullmatch(statement):
+                        if verb_of(statement) not in _OWN_TRANSACTION:
                             db.execute(statement)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, ValueError) as error:  # a NUL character is the latter
             raise ConfigError(f"the migration {path.relative_to(root)} was not applied: {error}") from None
 
 

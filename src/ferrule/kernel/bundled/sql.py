@@ -23,6 +23,8 @@ Kind = Literal["query", "query_one", "execute", "execute_many"]
 Params = Sequence[Any] | None
 
 _TOKENS = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|(?<![\w$])\$(\d+)""", re.S)
+_WORDS = re.compile(rf"{_TOKENS.pattern}|\[[^]]*]|\w+|[()]", re.S)
+_AFTER_WITH = ("SELECT", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE")
 _CALLERS_FAULT = ("SQLITE_ERROR", "SQLITE_MISUSE", "SQLITE_RANGE", "SQLITE_TOOBIG", "SQLITE_MISMATCH")
 
 
@@ -90,13 +92,16 @@ class Connection:
         try:
             if kind == "execute_many":
                 return self._run_many(cursor, sql, params)
+            before = self.db.total_changes
             cursor.execute(sql, [_storable(value) for value in params])
             rows = cursor.fetchmany(1 if kind == "query_one" else MAX_ROWS + 1)
             if kind == "execute":
                 if cursor.description:
                     return rows[0][0] if rows else None
-                inserted = cursor.rowcount > 0 and re.match(r"\s*(INSERT|REPLACE)\b", sql, re.I)
-                return cursor.lastrowid if inserted else max(cursor.rowcount, 0)
+                count = max(cursor.rowcount, 0)
+                if cursor.rowcount < 0 and self.db.total_changes > before:  # `sqlite3` counts no `WITH ...`
+                    count = self.db.execute("SELECT changes()").fetchone()[0]
+                return cursor.lastrowid if count and verb_of(sql) in ("INSERT", "REPLACE") else count
             if len(rows) > MAX_ROWS:
                 raise BadStatement(f"db.query: more than the limit of {MAX_ROWS:,} rows; add a LIMIT")
             names = [column[0] for column in cursor.description or ()]
@@ -117,6 +122,18 @@ class Connection:
             if self.db.in_transaction:
                 self.db.execute("RELEASE many")
         return max(cursor.rowcount, 0)
+
+
+def verb_of(sql: str) -> str:
+    """What a statement does, in capitals, whatever comments or `WITH` clause come first."""
+    depth, common = 0, False
+    for token in _WORDS.finditer(sql):
+        word = token[0].upper()
+        depth += (word == "(") - (word == ")")
+        common = common or word == "WITH"
+        if not depth and word.isalpha() and (not common or word in _AFTER_WITH):
+            return word
+    return ""
 
 
 @lru_cache(maxsize=1024)
