@@ -84,11 +84,12 @@ async def test_a_call_that_must_ask_is_recorded_and_waits(bank, runtime):
     assert await call == 80 and bank.paid == [80]
 
 
-async def test_time_limits_hold_outside_a_run(bank):
+async def test_time_limits_hold_outside_a_run(bank, runtime):
     with pytest.raises(TimedOut):
         await bank.slow()
-    with pytest.raises(OutcomeUnknown):
+    with pytest.raises(OutcomeUnknown, match=r"may have taken effect.*not in the inbox"):
         bank.stuck()
+    assert not await runtime.approvals()
 
 
 async def test_only_a_tools_own_failures_kill_it_and_a_success_restores_it(bank, kernel):

@@ -125,4 +125,9 @@ def _within_limit(operation: Operation, args: Args, kwargs: Kwargs) -> Any:
 
 def _timed_out(operation: Operation) -> FerruleError:
     what = f"{operation.name} took longer than its limit of {operation.timeout_s:g} s"
-    return OutcomeUnknown(what) if operation.effect is Effect.ONCE else TimedOut(what)
+    if operation.effect is not Effect.ONCE:
+        return TimedOut(what)
+    return OutcomeUnknown(
+        f"{what}, and may have taken effect. It was called outside a run, so it is not in the inbox: "
+        "check before you call it again"
+    )
