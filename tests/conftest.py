@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import ferrule
+from ferrule.core import secrets
 from ferrule.store.database import Database
 
 
@@ -17,10 +18,11 @@ def _empty_journal(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path_factory, monkeypatch, _empty_journal):
-    """No test sees the user's home, project, model or keys."""
+    """No test sees the user's home, project, model or keys, or masks another test's secrets."""
     for name in list(os.environ):
         if name.startswith(("FERRULE_", "OPENAI_", "ANTHROPIC_", "OTEL_", "SQLITE_DB_", "DB_AUTO_")):
             monkeypatch.delenv(name)
+    monkeypatch.setattr(secrets, "_known", {})
     home = tmp_path_factory.mktemp("home")
     shutil.copy(_empty_journal, home)
     monkeypatch.setenv("FERRULE_HOME", str(home))

@@ -93,7 +93,7 @@ class RecordCodec(Codec):
             inner = self.encode(value.value, depth)
             return {TAG: "enum", "type": key_of(cls), "name": value.name, "v": inner}
         if is_secret(value):
-            if isinstance(plain := value.get_secret_value(), str):
+            if isinstance(plain := value.get_secret_value(), str) and getattr(value, "scrubbed", True):
                 secrets.remember(plain)
             return self.encode_secret(value)
         if is_record(cls):

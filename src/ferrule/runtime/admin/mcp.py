@@ -31,7 +31,15 @@ from ferrule.mcp.servers import Ask, Login, Remote
 
 Text = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Texts = Annotated[tuple[Text, ...], Field(max_length=10_000)]
-Secret = Annotated[SecretStr, Field(max_length=65_536)]
+
+
+class MaybeSecret(SecretStr):
+    """Stored encrypted, but not masked in other text: it may be a folder, or a word such as `production`."""
+
+    scrubbed = False
+
+
+Secret = Annotated[MaybeSecret, Field(max_length=65_536)]
 Secrets = Annotated[dict[Text, Secret], Field(max_length=1000)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 

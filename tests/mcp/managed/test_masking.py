@@ -1,0 +1,9 @@
+from ferrule.core.secrets import scrub
+
+
+async def test_a_servers_ordinary_settings_are_encrypted_without_garbling_other_text(runtime):
+    await runtime.admin(
+        "mcp.add", name="notes", command="notes", args=["archive"], env={"MODE": "production"}
+    )
+    assert scrub("the production archive") == "the production archive"
+    assert not any(b"production" in file.read_bytes() for file in runtime.home.glob("ferrule.db*"))
