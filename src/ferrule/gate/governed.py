@@ -57,11 +57,14 @@ class Governed:
             if name[0] == "_" or (type(value).__module__ == "builtins" and type(value) is not FunctionType):
                 return value
             # A flow's own statements run again on a resume, so what they do to a tool must be a call.
-            if (call := CALL.get()) and call.operation.effect == "flow" and call.operation.kind != "cell":
-                from ferrule.gate.proxy import governing
+            call = CALL.get()
+            if call is None or call.operation.effect != "flow" or call.operation.kind == "cell":
+                return value
+            if name in getattr(type(self), marks.HIDDEN_NAMES, ()):
+                return value
+            from ferrule.gate.proxy import governing
 
-                return governing(self, name, value)
-            return value
+            return governing(self, name, value)
 
 
 _NOT_MIXINS = ("ferrule", "pydantic", "typing", "abc", "collections", "contextlib", "builtins")

@@ -48,7 +48,11 @@ class Connection:
         # These describe the user's machine, and the SDK's work grows with the square of the headers.
         unsent = [name for name in self._client.default_headers if name.lower().startswith("x-stainless")]
         unsent += ["x-stainless-retry-count", "x-stainless-read-timeout", "x-stainless-timeout"]
-        self._options = {"headers": dict.fromkeys(unsent, sdk.omit)}
+        self._options: dict[str, Any] = {"headers": dict.fromkeys(unsent, sdk.omit)}
+        # For each request the SDK deep-copies the default of every option that it is not given.
+        self._options |= {"params": {}, "max_retries": 0, "timeout": self._client.timeout}
+        if endpoint.provider == "openai":
+            self._options["security"] = {"bearer_auth": True}
         self._url = endpoint.address + (f"?{endpoint.query}" if endpoint.query else "")
         self._http = httpx2
         self._refused = sdk.APIStatusError
