@@ -45,7 +45,10 @@ async def add(
     allow: Allow = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a server of the same name.")] = False,
 ) -> None:
-    """Store a server. It is then available, and nothing is started."""
+    """Store a server. It is then available, and nothing is started.
+
+    Put -- before a command, so that its options are not taken for these: add NAME -- npx -y PACKAGE
+    """
     arguments: dict[str, Any] = _target([*filter(None, [url]), *(words or ())]) | {
         "env": _pairs("--env", env, "="),
         "headers": _pairs("--header", header, ":="),
