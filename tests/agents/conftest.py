@@ -10,7 +10,7 @@ def _in_a_runtime(runtime):
     """Every agent here meets a real gate and journal."""
 
 
-@pytest.fixture(params=["cpython", "monty"])
+@pytest.fixture(params=["cpython", pytest.param("monty", marks=pytest.mark.slow)])
 def executor(request, monkeypatch):
     """Runs a test once on each executor. Every test whose model writes code uses it."""
     if request.param == "cpython" and not sandbox.jail_status().available:

@@ -8,7 +8,7 @@ from ferrule.sandbox import jail_status
 from tests.never_twice.nursery import Nursery
 
 
-@pytest.fixture(params=["cpython", "monty"])
+@pytest.fixture(params=["cpython", pytest.param("monty", marks=pytest.mark.slow)])
 def executor(request):
     if request.param == "cpython" and not jail_status().available:
         pytest.skip(jail_status().detail)
