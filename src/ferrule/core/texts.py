@@ -17,8 +17,8 @@ _MARKS = (
 )
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """With `\\n` for every line ending. Raises `ConfigError`, naming the file."""
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """Raises `ConfigError`, naming the file."""
     try:
         if stat.S_ISDIR(path.stat().st_mode):
             raise ConfigError(f"{path} is a folder, not a file")
@@ -28,6 +28,12 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > max_bytes:
         raise ConfigError(f"{path} is larger than the limit of {max_bytes:,} bytes")
+    return data
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """With `\\n` for every line ending. Raises `ConfigError`, naming the file."""
+    data = read_bytes(path, max_bytes)
     try:
         return decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from typing import Any
 
 from ferrule.core.errors import ConfigError
 from ferrule.core.frames import located
+from ferrule.core.modules import execute_module
 from ferrule.kernel.base import BasePlugin, BaseTool
 from ferrule.kernel.container import name_of
 
@@ -112,12 +112,4 @@ def _import(root: Path, relative: Path) -> ModuleType:
         return sys.modules[name]
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
+    return execute_module(path, name)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import inspect
 import json
 import sys
@@ -19,6 +18,7 @@ from ferrule.catalog.members import prefix_of
 from ferrule.catalog.python import function_operation, operation_of
 from ferrule.core.errors import ConfigError, FerruleError, nearest
 from ferrule.core.frames import located
+from ferrule.core.modules import execute_module
 from ferrule.core.operation import Operation
 from ferrule.core.plain import digest
 from ferrule.core.records import module_name
@@ -124,7 +124,7 @@ def import_file(path: Path, name: str | None = None) -> ModuleType:
         if len(parts) > 1 and all(part.isidentifier() for part in parts):
             return _explained(str(path), lambda: importlib.import_module(natural))
         taken = natural in sys.modules or natural in sys.stdlib_module_names
-        return _explained(str(path), lambda: _execute(path, spare if taken else natural))
+        return _explained(str(path), lambda: execute_module(path, spare if taken else natural))
 
 
 def import_module(name: str, root: Path) -> ModuleType:
@@ -136,19 +136,6 @@ def import_module(name: str, root: Path) -> ModuleType:
 def _comes_from(module: ModuleType | None, path: Path) -> bool:
     file = getattr(module, "__file__", None)
     return file is not None and Path(file).resolve() == path
-
-
-def _execute(path: Path, name: str) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise ConfigError(f"{path} is not a Python file")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
 
 
 def _explained(what: str, load: Callable[[], ModuleType]) -> ModuleType:

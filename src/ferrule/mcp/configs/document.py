@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import codecs
 import json
-import stat
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ferrule.core.errors import ConfigError
-from ferrule.core.texts import evident_encoding
+from ferrule.core.texts import evident_encoding, read_bytes
 from ferrule.mcp.configs import jsonc
 
 MAX_BYTES = 16 * 1024 * 1024
@@ -42,17 +41,7 @@ class Document:
 
 
 def bytes_of(path: Path) -> bytes:
-    try:
-        mode = path.stat().st_mode
-        if stat.S_ISDIR(mode):
-            raise ConfigError(f"{path} is a folder, not a file")
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise ConfigError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
-    return data
+    return read_bytes(path, MAX_BYTES)
 
 
 def parse(path: Path, data: bytes, *, toml: bool = False) -> Document:
