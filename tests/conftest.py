@@ -14,6 +14,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--postgres", action="store_true", help="give each test a PostgreSQL database, not SQLite"
     )
+    parser.addoption("--soak-seconds", type=float, default=600, help="how long the soak keeps a server busy")
 
 
 def pytest_collection_modifyitems(config, items):
