@@ -59,7 +59,8 @@ def main():
     options = parser.parse_intermixed_args()
     if unknown := [name for name in options.names if name not in TARGETS]:
         parser.error(f"there is no target {unknown[0]}; choose from {', '.join(TARGETS)}")
-    return not all([survives(name, options.seconds, options.seed) for name in options.names or TARGETS])
+    broken = [name for name in options.names or TARGETS if not survives(name, options.seconds, options.seed)]
+    return 1 if broken else 0
 
 
 if __name__ == "__main__":
