@@ -13,6 +13,9 @@ from ferrule.agents.events import Summary as Summary
 from ferrule.agents.events import Task as Task
 from ferrule.agents.events import TextDelta as TextDelta
 from ferrule.agents.generation import print_prompt as print_prompt
+from ferrule.agents.interactive import InteractiveAgent as InteractiveAgent
+from ferrule.agents.interactive import RespondReason as RespondReason
+from ferrule.agents.interactive import RespondResult as RespondResult
 from ferrule.agents.settings import ExecutionConfig as ExecutionConfig
 from ferrule.agents.settings import RenderConfig as RenderConfig
 from ferrule.agents.settings import TruncationConfig as TruncationConfig
@@ -95,19 +98,25 @@ from ferrule.mcp.tool import MCPTool as MCPTool
 from ferrule.models.client import CompletionClient as CompletionClient
 from ferrule.models.client import RetryConfig as RetryConfig
 from ferrule.models.client import get_llm_client as get_llm_client
+from ferrule.models.contract import ChatMessage as ChatMessage
 from ferrule.models.contract import ContextOverflow as ContextOverflow
 from ferrule.models.contract import LLMClient as LLMClient
 from ferrule.models.contract import LLMResponse as LLMResponse
 from ferrule.models.contract import ModelRefused as ModelRefused
+from ferrule.models.contract import ModelRequest as ModelRequest
 from ferrule.models.contract import ModelUnavailable as ModelUnavailable
 from ferrule.models.contract import ToolCall as ToolCall
+from ferrule.models.contract import ToolSpec as ToolSpec
 from ferrule.models.contract import Usage as Usage
 from ferrule.models.fake import FakeLLMClient as FakeLLMClient
 from ferrule.models.prices import Price as Price
+from ferrule.runtime.chats.chat import Chat as Chat
+from ferrule.runtime.chats.turns import Turn as Turn
 from ferrule.runtime.default import answer as answer
 from ferrule.runtime.default import approvals as approvals
 from ferrule.runtime.default import approve as approve
 from ferrule.runtime.default import cancel as cancel
+from ferrule.runtime.default import current_runtime as current_runtime
 from ferrule.runtime.default import reject as reject
 from ferrule.runtime.default import resolve as resolve
 from ferrule.runtime.default import resume as resume
@@ -135,8 +144,3 @@ from ferrule.tools.todos.todo import TodoComment as TodoComment
 from ferrule.tools.todos.tools import TodoManager as TodoManager
 
 __version__: str
-from ferrule.agents.interactive import InteractiveAgent as InteractiveAgent
-from ferrule.agents.interactive import RespondReason as RespondReason
-from ferrule.agents.interactive import RespondResult as RespondResult
-from ferrule.runtime.chats.chat import Chat as Chat
-from ferrule.runtime.chats.turns import Turn as Turn
