@@ -22,10 +22,10 @@ from ferrule.server.guards.address import Addresses, preflight
 from ferrule.server.guards.allowance import Allowance
 from ferrule.server.guards.bearer import principal_of
 from ferrule.server.guards.body import (
-    CONSOLE_UPLOAD,
-    UPLOAD,
+    UPLOADS,
     Disconnected,
     check_nesting,
+    paced,
     read_body,
     replaying,
 )
@@ -112,8 +112,8 @@ class App:
         )
         share = self._allowance.enter(caller, now)
         try:
-            if scope["path"] == UPLOAD or (name == "console" and _is_console_upload(scope)):
-                return await app(scope, receive, reply.send)
+            if scope["path"] in UPLOADS and scope["method"] == "POST":
+                return await app(scope, paced(receive, self.settings), reply.send)
             body = scope["body"] = await read_body(receive, headers, self.settings)
             if json:
                 check_nesting(body, self.settings.max_nesting)
@@ -162,10 +162,6 @@ def _is_browsing(headers: dict[bytes, bytes]) -> bool:
     """A person following a link. No MCP client asks for HTML without a token or a body."""
     sent = b"authorization" in headers or b"content-type" in headers
     return not sent and b"text/html" in headers.get(b"accept", b"")
-
-
-def _is_console_upload(scope: Scope) -> bool:
-    return bool(scope["method"] == "POST" and scope["path"].endswith(CONSOLE_UPLOAD))
 
 
 def _refusal_for(error: Exception, scope: Scope) -> Refusal:

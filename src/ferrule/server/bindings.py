@@ -56,7 +56,7 @@ class Bindings:
                 404, "not_found", f"nothing is served at this path; tools are called at {CALL_PATH}"
             )
         if scope["method"] != "POST":
-            raise Refusal(405, "method_not_allowed", "this path takes POST", (b"allow", b"POST"))
+            raise Refusal(405, "wrong_method", "this path takes POST", (b"allow", b"POST"))
         try:
             check_tenant(unquote(scope["header"].get(b"x-tenant-id", b"")), principal.tenant)
         except Denied as error:

@@ -1,4 +1,5 @@
 import re
+import socket
 
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +10,7 @@ from tests.support.console import Tab, signed_in
 from tests.support.desks import HTML
 from tests.support.graphs import CHAIN
 from tests.support.knowledge import pdf
+from tests.support.serving import serving
 
 pytestmark = pytest.mark.slow
 
@@ -74,15 +76,57 @@ def test_documents_are_uploaded_searched_asked_about_and_removed(browser, workbe
         expect(page.get_by_text("No documents yet")).to_be_visible()
 
 
-def test_a_refused_file_stops_no_other_and_a_refused_upload_leaves_nothing(workbench, user):
-    client = signed_in(workbench)
-
+def uploading(client):
     def upload(collection, *names):
         files, headers = [("file", (name, b"Words.")) for name in names], {"ferrule-csrf": client.csrf}
         return client.post(
             "/knowledge/upload", data={"collection": collection}, files=files, headers=headers
         ).json()
 
+    return upload
+
+
+def test_an_upload_meets_the_rules_on_files_and_is_recorded(tmp_path):
+    rules = [
+        {"tool": "files.upload", "when": "args.filename == 'secret.txt'", "then": "deny"},
+        {"tool": "files.upload", "when": "args.filename == 'big.txt'", "then": "ask"},
+    ]
+    with serving(tmp_path, only=["console"], policy=rules) as served:
+        upload = uploading(client := signed_in(served))
+
+        def stored():
+            return [each["filename"] for each in served.run(served.runtime.call("files.list"))["files"]]
+
+        page = client.get(upload("notes", "secret.txt", "big.txt", "good.txt")["location"]).text
+        assert "files.upload was denied by policy rule 1" in page
+        assert "it needs approval" in page
+        assert stored() == ["good.txt"]
+        assert len(served.admin("runs.list", query="files.upload")) == 3
+
+        (waiting,) = served.admin("approvals.list")
+        served.admin("approvals.approve", id=waiting.id)
+        assert "it needs approval" not in client.get(upload("notes", "big.txt")["location"]).text
+        assert stored() == ["big.txt", "good.txt"]
+
+
+def test_an_upload_that_stalls_is_ended(tmp_path):
+    with serving(tmp_path, only=["console"], read_timeout_s=1) as served:
+        client = signed_in(served)
+        headers = {
+            "host": client.base_url.netloc.decode(),
+            "cookie": "; ".join(f"{name}={value}" for name, value in client.cookies.items()),
+            "ferrule-csrf": client.csrf,
+            "content-type": "multipart/form-data; boundary=x",
+            "content-length": 1000,
+        }
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        with socket.create_connection((client.base_url.host, client.base_url.port), timeout=30) as stalled:
+            stalled.sendall(f"POST /knowledge/upload HTTP/1.1\r\n{head}\r\n--x\r\n".encode())
+            assert stalled.recv(100).startswith(b"HTTP/1.1 408")
+
+
+def test_a_refused_file_stops_no_other_and_a_refused_upload_leaves_nothing(workbench, user):
+    upload = uploading(client := signed_in(workbench))
     assert "a collection's name is" in upload("<no>", "a.txt")["error"]
     assert workbench.runtime.journal.db.read("SELECT count(*) FROM files")[0][0] == 0
     page = client.get(upload("notes", "../up.txt", "good.txt")["location"]).text

@@ -88,7 +88,7 @@ class Knowledge:
     ) -> Submitted:
         """Start a job for each of the tenant's stored files. It replaces the document of its name."""
         store = FileStore(self._gate.journal.db, self._gate.journal.objects, CALLER.get().tenant)
-        each = partial(Submission, collection=collection, metadata=metadata or {})
+        each = partial(Submission, collection=self._collection(collection).name, metadata=metadata or {})
         files = [store.get(id) for id in file_ids]
         return Submitted(jobs=await self._submit([each(file_id=file.id, source=file.name) for file in files]))
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -18,7 +18,7 @@ from ferrule.server.console import assets, live
 from ferrule.server.console.pages import page_routes
 from ferrule.server.console.routes import match
 from ferrule.server.console.visit import Visit
-from ferrule.server.guards.body import CONSOLE_UPLOAD, Disconnected
+from ferrule.server.guards.body import UPLOADS
 from ferrule.server.replies import Refusal, to_json
 
 MAX_UPLOAD = 256 * 1024 * 1024
@@ -84,15 +84,13 @@ class Console:
 async def _read_form(visit: Visit) -> None:
     """Only of a signed-in person, and only if it came from one of their own pages."""
     request, _ = visit.request, visit.principal
-    if visit.path.endswith(CONSOLE_UPLOAD):
+    if request.scope["path"] in UPLOADS:
         _check_csrf(visit, request.headers.get("ferrule-csrf", ""))
         length = request.headers.get("content-length", "")
         if not length.isdecimal() or len(length) > 18 or int(length) > MAX_UPLOAD:
             raise InvalidCall(f"an upload must state its length, of at most {MAX_UPLOAD >> 20} MiB")
     try:
         visit.form = await request.form(max_fields=MAX_FIELDS, max_part_size=MAX_FIELD)
-    except ClientDisconnect:
-        raise Disconnected from None
     except (HTTPException, ValueError, MultiPartException) as error:
         raise InvalidCall(f"the form cannot be read: {error}") from None
     _check_csrf(visit, request.headers.get("ferrule-csrf") or visit.text("csrf"))

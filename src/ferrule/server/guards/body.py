@@ -13,9 +13,8 @@ from ferrule.runtime.server_settings import ServerSettings
 from ferrule.server.replies import Refusal
 
 UPLOAD = "/v1/files"
-"""The route that reads its own body, within the limits of the tenant's quota."""
-CONSOLE_UPLOAD = "/upload"
-"""So does a path of the console that ends thus, once it knows who is sending."""
+UPLOADS = (UPLOAD, "/knowledge/upload", "/skills/-/upload")
+"""The routes that read their own bodies, within limits of their own, once they know who is sending."""
 
 _CLOSE = (b"connection", b"close")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -45,6 +44,23 @@ async def read_body(receive: Receive, headers: Mapping[bytes, bytes], settings: 
         why = f"the body did not arrive within {settings.read_timeout_s:g} s (read_timeout_s)"
         raise Refusal(408, "too_slow", why, _CLOSE) from None
     return b"".join(parts)
+
+
+def paced(receive: Receive, settings: ServerSettings) -> Receive:
+    """An upload may take any time, so long as more of it keeps arriving."""
+
+    async def more() -> Message:
+        try:
+            async with asyncio.timeout(settings.read_timeout_s):
+                message = await receive()
+        except TimeoutError:
+            why = f"none of the body arrived for {settings.read_timeout_s:g} s (read_timeout_s)"
+            raise Refusal(408, "too_slow", why, _CLOSE) from None
+        if message["type"] != "http.request":
+            raise Disconnected
+        return message
+
+    return more
 
 
 def check_nesting(body: bytes, limit: int) -> None:

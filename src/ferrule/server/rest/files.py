@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -14,7 +13,6 @@ from pydantic import BaseModel, Field
 from ferrule.core.errors import Denied, code_of
 from ferrule.core.response import describe
 from ferrule.gate.inbox import Waiting
-from ferrule.server.guards.body import Disconnected
 from ferrule.server.replies import Header, Refusal, send_json
 from ferrule.server.rest import outcomes
 from ferrule.server.rest.request import Request
@@ -100,16 +98,9 @@ def _streams(request: Request) -> Streams:
 
 
 async def _body(request: Request) -> AsyncIterator[bytes]:
-    limit, more = request.settings.read_timeout_s, True
+    more = True
     while more:
-        try:
-            async with asyncio.timeout(limit):
-                message = await request.receive()
-        except TimeoutError:
-            why = f"none of the body arrived for {limit:g} s (read_timeout_s)"
-            raise Refusal(408, "too_slow", why, _CLOSE) from None
-        if message["type"] != "http.request":
-            raise Disconnected
+        message = await request.receive()
         more = message.get("more_body", False)
         yield message.get("body", b"")
 

@@ -55,7 +55,7 @@ class Rest:
         if route := methods.get(method):
             return route
         allowed = ", ".join(methods)
-        raise Refusal(405, "bad_method", f"this route takes {allowed}", (b"allow", allowed.encode()))
+        raise Refusal(405, "wrong_method", f"this route takes {allowed}", (b"allow", allowed.encode()))
 
 
 def _split(path: str) -> tuple[tuple[str, ...], str]:

@@ -10,12 +10,13 @@ from starlette.responses import Response
 
 from ferrule.core.errors import FerruleError, InvalidCall
 from ferrule.core.plain import digest
+from ferrule.gate.inbox import Waiting
 from ferrule.server.console.links import link
 from ferrule.server.console.routes import Routes
 from ferrule.server.console.visit import Visit
-from ferrule.services._filing import checked_name, chunks_of, type_by_name
+from ferrule.services._filing import chunks_of, type_by_name
+from ferrule.services.files.streams import Streams
 from ferrule.store.board import Board
-from ferrule.store.files import FileStore
 
 routes = Routes()
 
@@ -34,26 +35,29 @@ async def collections(visit: Visit) -> Response:
 
 @routes.post("/knowledge/upload")
 async def upload(visit: Visit) -> Response:
-    """The bytes go round the journal, as they do at /v1/files. A file that is refused stops no other."""
+    """Each file is a call of `files.upload`, as at /v1/files. One that is refused stops no other."""
     sent = [each for each in visit.form.getlist("file") if isinstance(each, UploadFile) and each.filename]
     if not sent:
         raise InvalidCall("choose at least one file")
-    journal, collection = visit.runtime.journal, visit.text("collection")
-    store, ids, skipped = FileStore(journal.db, journal.objects, visit.principal.tenant), [], {}
-    quota = visit.runtime.services.settings("files").limits
+    collection, ids, skipped = visit.text("collection"), [], {}
+    await visit.admin("knowledge.add_uploaded", file_ids=[], collection=collection)  # refuses a bad name
+    access = visit.runtime.access(visit.principal).inner
+    storing = await access.bound("files.upload")
+
+    async def call(_: str, arguments: dict[str, Any], **hooks: Any) -> Any:
+        return await access.call(storing, arguments, **hooks)
+
+    streams = Streams(visit.runtime.gate, visit.principal.tenant, call)
     for each in sent:
+        name = each.filename or ""
         try:
-            name = checked_name(each.filename or "")
-            staged = await store.stage(chunks_of(each.file), quota, each.size or 0)
-            ids.append((await store.keep(staged, os.urandom(16).hex(), name, type_by_name(name), KEPT_S)).id)
+            file = await streams.upload(name, chunks_of(each.file), type_by_name(name), each.size or 0)
+            ids.append(file["file_id"])
+        except Waiting:
+            skipped[name] = "it needs approval: decide it under Approvals, and then upload it again"
         except FerruleError as error:
-            skipped[each.filename or ""] = str(error)
-    try:
-        started = await visit.admin("knowledge.add_uploaded", file_ids=ids, collection=collection)
-    except InvalidCall:
-        for id in ids:
-            await store.delete(id)
-        raise
+            skipped[name] = str(error)
+    started = await visit.admin("knowledge.add_uploaded", file_ids=ids, collection=collection)
     return await _follow(visit, collection, started.jobs, skipped)
 
 
