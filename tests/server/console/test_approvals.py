@@ -75,7 +75,7 @@ def test_every_kind_of_request_is_answered_from_the_one_page(browser, desk):
         expect(card(tab, doubt).get_by_role("alert")).to_contain_text("not valid JSON")
         expect(card(tab, doubt).get_by_label("Its result")).to_have_value("sent")
         card(tab, doubt).get_by_label("Its result").fill('"sent"')
-        card(tab, doubt).get_by_role("button", name="Record as done").click()
+        tab.page.keyboard.press("Control+Enter")
         expect(tab.page.get_by_text("Resolved as done")).to_be_visible()
         assert desk.reaches("mail", "completed").result == "sent"
         assert desk.ledger().count("email kim@example.com") == 1

@@ -73,3 +73,14 @@ def test_health_follows_the_latest_calls_and_html_is_text(browser, desk):
         page.get_by_role("searchbox").fill("zzzqqq")
         expect(page.get_by_text("No tool matches")).to_be_visible()
         tab.check("tools-empty")
+
+
+def test_a_destructive_tool_is_confirmed_even_when_its_form_is_sent_by_keyboard(browser, desk):
+    with Tab(browser, desk.served) as tab:
+        asked = []
+        tab.page.on("dialog", lambda dialog: asked.append(dialog.message))
+        tab.page.goto("/tools/files.delete")
+        tab.page.get_by_label("file_id").fill("gone")
+        tab.page.keyboard.press("Control+Enter")
+        expect(tab.page.locator("#outcome pre")).to_contain_text("deleted")
+        assert asked == ["files.delete is destructive. Call it?"]
