@@ -21,7 +21,8 @@ _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 _REFUSED = re.compile(r"Unauthenticated|PermissionDenied|valid authentication|not have permission")
 
 # By default the SDK's core logs to stdout, where `--json` and `--stdio` allow nothing else.
-_quiet = Runtime(telemetry=TelemetryConfig(logging=None))
+# It would also report each worker's machine, platform and load to Temporal every minute.
+_quiet = Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None)
 
 
 def queue_of(project: str) -> str:

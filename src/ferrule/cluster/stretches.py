@@ -31,6 +31,8 @@ MAX_FRUITLESS = 5
 """More than on one machine, since a run that ends its worker takes its neighbours along."""
 MAX_ATTEMPTS = 8
 """In a rolling update, another worker may have the code that this one lacks."""
+MAX_TIMER_S = 365 * 86_400.0
+"""A longer wait is made of several. A timer that is too long for Temporal fails its workflow for ever."""
 
 
 class Stretches:
@@ -94,7 +96,7 @@ class Stretches:
             return Next(owned=True)
         if run.due_at is None or run.status in ("capped", "diverged"):
             return Next()
-        return Next(in_s=max(run.due_at - time.time(), 0))
+        return Next(in_s=min(max(run.due_at - time.time(), 0), MAX_TIMER_S))
 
     def _is_stranded(self, run: RunRecord) -> bool:
         return (run.nonce, run.epoch) in self._journal.stranded
