@@ -58,6 +58,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path, saved):
         ('\nmodel = "gpt-5"', 2, "not a model name"),
         ('\n\nserve = ["support.py"]', 3, "serve must be a list"),
         ('approval_expires = "soon"', 1, "length of time"),
+        ('approval_expires = "36501d"', 1, "100 years at most"),
         ("[limits]\nturns = 5\ntokns = 5", 3, "did you mean tokens"),
         ("[limits]\nturns = 5\ntokens = 0", 3, "above 0"),
         ('[policy]\nthen = "ask"', 1, "double brackets"),

@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 SETTINGS = "ferrule.toml"
 MAX_SETTINGS_BYTES = 1024 * 1024
+MAX_EXPIRY_S = 100 * 365 * 86_400
 _KEYS = (
     "model",
     "model_options",
@@ -280,7 +281,9 @@ def _serve(given: Any) -> list[str]:
 
 
 def _expiry(given: Any) -> float:
-    return seconds_in(given, "approval_expires")
+    if (seconds := seconds_in(given, "approval_expires")) > MAX_EXPIRY_S:
+        raise ConfigError("approval_expires may be 100 years at most; leave it out for no limit")
+    return seconds
 
 
 def _prices(given: Any) -> dict[str, Price]:

@@ -129,7 +129,10 @@ class Runs:
 
     @tool(effect="read")
     async def show(
-        self, id: str, after: int = 0, limit: Annotated[int, Field(ge=1, le=100_000)] = 1000
+        self,
+        id: str,
+        after: Annotated[int, Field(ge=0, lt=2**63)] = 0,
+        limit: Annotated[int, Field(ge=1, le=100_000)] = 1000,
     ) -> RunDetail:
         """One run with its model turns, cells, calls and approvals.
 

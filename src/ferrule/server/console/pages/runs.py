@@ -67,7 +67,7 @@ async def run(visit: Visit, id: str) -> Response:
 async def step(visit: Visit, id: str, number: str) -> Response:
     """With nothing shortened."""
     wanted = _number(number)
-    detail = await visit.admin("runs.show", id=id, after=wanted - 1, limit=1)
+    detail = await visit.admin("runs.show", id=id, after=max(wanted - 1, 0), limit=1)
     steps, _ = arrange(detail)
     if not steps or steps[0].call.id != wanted:
         raise NotFound(f"run {detail.run.id} has no step {wanted}")
