@@ -10,6 +10,7 @@ import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from ferrule.core import extras
 from tests.support.kernels import write, write_tool
 
 HEAD = "import asyncio, sqlite3, sys\nfrom ferrule import *\n"
@@ -155,4 +156,4 @@ print(asyncio.run(Asker(FakeLLMClient(["return str(await self.remote.parent())"]
 
 def test_a_missing_extra_names_the_command_that_installs_it(receiver):
     ended = receiver.run("sys.modules['opentelemetry.sdk'] = None\nRuntime()", status=1)
-    assert "pip install 'ferrule[otel]'" in ended.stderr
+    assert extras.command("otel") in ended.stderr

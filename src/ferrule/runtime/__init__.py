@@ -1,7 +1,6 @@
 """Reads settings, wires everything together, and holds the admin operations."""
 
-from ferrule.runtime.default import current_runtime, default_gate
-from ferrule.runtime.handle import RunHandle
-from ferrule.runtime.runtime import Runtime
-
-__all__ = ["RunHandle", "Runtime", "current_runtime", "default_gate"]
+from ferrule.runtime.default import current_runtime as current_runtime
+from ferrule.runtime.default import default_gate as default_gate
+from ferrule.runtime.handle import RunHandle as RunHandle
+from ferrule.runtime.runtime import Runtime as Runtime

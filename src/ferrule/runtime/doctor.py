@@ -185,7 +185,7 @@ def _search(project: Project) -> Finding:
     if name.startswith("openai/"):
         return Finding("search", "ok", f"by words, and by meaning with {name} (no request was sent)")
     if not extras.installed("knowledge"):
-        return Finding("search", "warning", "by words alone", "pip install 'ferrule[knowledge]'")
+        return Finding("search", "warning", "by words alone", extras.command("knowledge"))
     source = embedder_source(name, project.root)
     if isinstance(source, Path) and not hub.weights_in(source):
         return Finding("search", "failed", f"{source} holds no ONNX model", "correct embedder under [search]")
@@ -197,7 +197,7 @@ def _search(project: Project) -> Finding:
 def _server(project: Project) -> Finding:
     settings = project.server
     if not extras.installed("server"):
-        return Finding("server", "warning", "`serve` needs an extra", "pip install 'ferrule[server]'")
+        return Finding("server", "warning", "`serve` needs an extra", extras.command("server"))
     if not (fronts := ", ".join(filter(settings.serves, FRONTS))):
         fix = "name those to serve: fronts = { mcp = true } under [server], or serve --enable mcp"
         return Finding("server", "warning", f"no front is on at {settings.host}", fix)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 
+from ferrule.core import extras
 from ferrule.core.errors import ConfigError
 from ferrule.core.tracing import otel_enabled, tracing
 
@@ -29,7 +30,9 @@ def _set_providers() -> None:
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError:
-        raise ConfigError("OTEL_ENABLED=true needs an extra: pip install 'ferrule[otel]'") from None
+        raise ConfigError(
+            f"OTEL_ENABLED=true needs ferrule's `otel` extra: {extras.command('otel')}"
+        ) from None
     if os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL", "").strip() not in ("", "http/protobuf"):
         raise ConfigError(
             "OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf, which collectors take on port 4318; "

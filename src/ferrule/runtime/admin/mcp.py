@@ -273,9 +273,13 @@ class Mcp:
         return Session(name=name, authenticated=found.authenticated, scopes=found.scopes)
 
     @tool(effect="read")
-    async def detect(self, path: Text | None = None, agent: Text | None = None, only: Texts = ()) -> Imported:
+    async def plan_import(
+        self, path: Text | None = None, agent: Text | None = None, only: Texts = ()
+    ) -> Imported:
         """What `import` would do."""
         return importing.preview(self._table, importing.read(path, agent, only, self._project))
+
+    detect = plan_import
 
     @tool(effect="idempotent")
     async def import_(

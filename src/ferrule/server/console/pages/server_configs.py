@@ -21,7 +21,7 @@ routes = Routes()
 @routes.get("/servers/-/import")
 async def preview_import(visit: Visit) -> Response:
     stored = {each.name: each.transport for each in await visit.admin("mcp.list")}
-    found, problem = await _looked(visit, "mcp.detect", path=visit.text("path") or None)
+    found, problem = await _looked(visit, "mcp.plan_import", path=visit.text("path") or None)
     candidates = (
         [(each, _diff(stored.get(each.name), each.transport)) for each in found.servers] if found else []
     )
