@@ -27,6 +27,8 @@ IS_HIDDEN = "__ferrule_is_hidden__"
 """On a function or class: True from `@hidden`, False from `@spec(hidden=False)`."""
 HIDDEN_NAMES = "__ferrule_hidden__"
 """In a class or module: names that it hides."""
+RAW = "__ferrule_raw__"
+"""On the wrapper that sends a function through the gate: that function."""
 OVERRIDES = "__ferrule_spec__"
 """On an object or class: what `spec(obj, name, hidden=...)` said, by name."""
 
@@ -245,8 +247,5 @@ def _check_revealable(name: str, hidden: bool) -> None:
 
 
 def unwrap(obj: Any) -> Any:
-    """The real object behind one of ferrule's proxies."""
-    kind = type(obj)
-    if obj.__class__ is not kind or hasattr(kind, "__ferrule_target__"):
-        return getattr(obj, "__ferrule_target__", obj)
-    return obj
+    """The real object behind one of ferrule's proxies. No code of any other object runs."""
+    return obj.__ferrule_target__ if hasattr(type(obj), "__ferrule_target__") else obj

@@ -7,7 +7,8 @@ from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 from ferrule.catalog.layout import class_attribute, is_standard, layout_of
-from ferrule.catalog.members import View, unwrap
+from ferrule.catalog.marks import unwrap
+from ferrule.catalog.members import View
 from ferrule.catalog.python import bound_method, without_gate
 from ferrule.catalog.reach import is_data_type
 from ferrule.catalog.signature import FunctionSignature, signature_of

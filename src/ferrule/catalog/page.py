@@ -14,7 +14,8 @@ from typing import Any, get_origin
 
 from ferrule.catalog import hints, stubs
 from ferrule.catalog.layout import Field, is_framework, is_function, is_standard
-from ferrule.catalog.members import View, unwrap
+from ferrule.catalog.marks import unwrap
+from ferrule.catalog.members import View
 from ferrule.catalog.nesting import held_value, is_tool_class, method_signature
 from ferrule.catalog.python import function_operation, inherited_description
 from ferrule.catalog.reach import classes_named, is_data_type, is_required_key, is_typed_dict

@@ -10,23 +10,11 @@ from typing import Any
 
 from ferrule.catalog import hints, marks
 from ferrule.catalog.layout import class_attribute, is_framework
-from ferrule.catalog.members import View, prefix_of, unwrap
+from ferrule.catalog.marks import unwrap
+from ferrule.catalog.members import View, prefix_of
 from ferrule.catalog.signature import signature_of
 from ferrule.core.errors import ConfigError, NotFound, nearest
 from ferrule.core.operation import Effect, Operation
-
-__all__ = [
-    "bound_method",
-    "function_operation",
-    "inherited_description",
-    "operation_of",
-    "operations_of",
-    "prefix_of",
-    "property_operation",
-    "without_gate",
-]
-
-_RAW = "__ferrule_raw__"
 
 
 def operation_of(obj: Any, name: str, prefix: str | None = None) -> Operation:
@@ -140,9 +128,9 @@ def _operation(fn: Any, name: str, owner: Any, inherited: list[Any], defaults: d
 
 def without_gate(fn: Any) -> Any:
     """The callable without the wrapper that sends it through the gate."""
-    raw = marks.mark_of(fn, _RAW)
+    raw = marks.mark_of(fn, marks.RAW)
     # `functools.wraps` copies the note onto any decorator around that wrapper, which must still run.
-    if raw is not None and marks.mark_of(marks.mark_of(fn, "__wrapped__"), _RAW) is raw:
+    if raw is not None and marks.mark_of(marks.mark_of(fn, "__wrapped__"), marks.RAW) is raw:
         raw = None
     if isinstance(fn, MethodType):
         return MethodType(marks.function_under(raw) if raw else fn.__func__, unwrap(fn.__self__))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from ferrule.core.errors import Denied
 from ferrule.gate.call import Call
-from ferrule.gate.inbox import decision_on
+from ferrule.gate.inbox import decision_on, new_request, submit
 from ferrule.gate.run import Released
 from ferrule.journal import approvals
 from ferrule.journal.records import CONSENT, ApprovalRecord
@@ -31,23 +30,5 @@ def _earlier(call: Call) -> ApprovalRecord | None:
 
 
 async def _ask(call: Call, prompt: str, options: Sequence[str], lasts_s: float) -> ApprovalRecord:
-    run, id, now = call.run, approvals.new_id(), time.time()
-    stored = run.values.write({"prompt": prompt, "options": list(options)})
-
-    def request(key: int) -> ApprovalRecord:
-        return ApprovalRecord(
-            id=id,
-            run=key,
-            call=call.record.id,
-            kind="approval",
-            tool=call.name,
-            agent=call.agent,
-            arguments=stored,
-            fingerprint=CONSENT,
-            rule="its caller's request",
-            created_at=now,
-            expires_at=now + lasts_s,
-        )
-
-    await run.write(call, lambda tx, key: approvals.insert(tx, request(key)))
-    return request(run.record.key)
+    stored = call.run.values.write({"prompt": prompt, "options": list(options)})
+    return await submit(call, new_request(call, "approval", stored, "its caller's request", lasts_s, CONSENT))

@@ -30,7 +30,7 @@ from ferrule.gate.stages.replay import ROOT, new_record
 from ferrule.gate.stages.validate import finalise, stored
 from ferrule.gate.supervisor import Halted, supervise
 from ferrule.journal import approvals, calls, handovers, runs
-from ferrule.journal.records import FINISHED, ApprovalRecord, RunRecord, RunStatus
+from ferrule.journal.records import FINISHED, ApprovalRecord, RunRecord, RunStatus, new_run_id
 from ferrule.journal.views import approval_view
 from ferrule.store.writer import JournalAway
 
@@ -175,9 +175,8 @@ class Entry:
     def _new_record(self, operation: Operation) -> RunRecord:
         if operation.scope not in self.principal.scopes:
             raise Denied(f"{operation.name} needs the {operation.scope} scope")
-        now, random, token = time.time(), os.urandom(16).hex(), self.principal.token
-        # Ids that grow with time keep the index's writes on one page. A token's runs are found by their ids.
-        new = f"{token}{'-' if token else ''}{int(now):08x}{random[:8]}"
+        now, token = time.time(), self.principal.token
+        new = f"{token}-{new_run_id()}" if token else new_run_id()  # a token's runs are found by their ids
         return RunRecord(
             id=self.known.id if self.known else self.options.id or new,
             tenant=self.principal.tenant,
@@ -187,7 +186,7 @@ class Entry:
             arguments="",
             fingerprint="",
             principal=_stored_principal(self.principal),
-            nonce=random[8:],
+            nonce=os.urandom(12).hex(),
             factory=self.options.factory,
             joinable=self.options.joinable,
             budget=self.options.budget or (self.outer.run.record.budget if self.outer else None),

@@ -20,6 +20,7 @@ from ferrule.gate.options import DEFAULTS, Limits, RunOptions
 from ferrule.gate.placement import Placement
 from ferrule.gate.rules import Policy
 from ferrule.gate.stages import through_the_gate
+from ferrule.gate.unrecorded import carry_out, checked
 from ferrule.journal.journal import Journal
 from ferrule.journal.views import Approval
 
@@ -109,7 +110,7 @@ class Gate:
         self, operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any], options: RunOptions
     ) -> Any:
         """Runs ask as the agent, so nothing inside one may manage ferrule, or decide on its own requests."""
-        principal, signature = options.principal or self.principal, operation.signature
+        principal = options.principal or self.principal
         if enclosing_call():
             raise Denied(f"{operation.name} cannot be called from inside a run")
         if "admin" not in principal.scopes:
@@ -119,8 +120,6 @@ class Gate:
             if operation.effect is not Effect.READ:
                 return await self._enter(Entry(self, operation, args, kwargs, options))
             # Looking at the journal is not recorded, or every look would make it longer.
-            arguments = signature.validate(operation.name, signature.bind(operation.name, args, kwargs))
-            args, kwargs = signature.unbind(arguments)
-            return await operation.handler(*args, **kwargs)
+            return await carry_out(operation, checked(operation, args, kwargs))
         finally:
             CALLER.reset(token)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from ferrule.catalog import marks
+from ferrule.catalog.marks import RAW
 from ferrule.catalog.scopes import remember_scope
 from ferrule.gate.ambient import CALL, current
 from ferrule.gate.pools import follow_into_pools
@@ -18,7 +19,6 @@ from ferrule.gate.routes import call_from_sync, operation_for
 if TYPE_CHECKING:
     from ferrule.core.operation import Operation
 
-RAW = "__ferrule_raw__"
 
 follow_into_pools()
 

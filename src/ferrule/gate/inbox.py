@@ -6,7 +6,8 @@ import logging
 import shlex
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
 
 from ferrule.core.bridge import wait
 from ferrule.core.errors import Fault, FerruleError
@@ -16,7 +17,7 @@ from ferrule.gate.run import Released, Run
 from ferrule.journal import approvals, runs
 from ferrule.journal.records import ApprovalRecord
 from ferrule.journal.views import Approval, approval_view, summary
-from ferrule.store.writer import JournalAway
+from ferrule.store.writer import JournalAway, Transaction
 
 if TYPE_CHECKING:
     from ferrule.gate.gate import Gate
@@ -53,6 +54,42 @@ def request_for(approval: Approval) -> str:
 
 def as_typed(id: str, tenant: str) -> str:
     return id if tenant == DEFAULT_TENANT else f"{id} --tenant {shlex.quote(tenant)}"
+
+
+def new_request(
+    call: Call,
+    kind: Literal["approval", "question"],
+    arguments: str,
+    rule: str,
+    lasts_s: float | None,
+    fingerprint: str = "",
+) -> ApprovalRecord:
+    now = time.time()
+    return ApprovalRecord(
+        id=approvals.new_id(),
+        run=0,
+        call=call.record.id,
+        kind=kind,
+        tool=call.name,
+        agent=call.agent,
+        arguments=arguments,
+        fingerprint=fingerprint,
+        rule=rule,
+        created_at=now,
+        expires_at=None if lasts_s is None else now + lasts_s,
+    )
+
+
+async def submit(call: Call, request: ApprovalRecord) -> ApprovalRecord:
+    """Put it in the inbox. A call waits for one approval at a time, so a new one replaces the last."""
+
+    def put(tx: Transaction, key: int) -> None:
+        if request.kind == "approval":
+            approvals.withdraw(tx, key, request.call)
+        approvals.insert(tx, replace(request, run=key))
+
+    await call.run.write(call, put)
+    return replace(request, run=call.run.record.key)  # the run may have had no key before this write
 
 
 async def decision_on(call: Call, request: ApprovalRecord, *, announce: bool = True) -> ApprovalRecord:

@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from ferrule.core.bridge import Latch
+from ferrule.core.bridge import Latch, wait
+from ferrule.gate.paths import attributes_of
 
 MAX_IDLE = 16
 _MAX_SEARCHED = 200
@@ -88,6 +89,14 @@ class Lane:
         self._jobs.put(job)
         return job
 
+    async def finished(self, function: Callable[[], Any], timeout_s: float | None) -> Job | None:
+        """Its job, once that is done. None if the time runs out first, and the job then goes on."""
+        job = self.submit(function)
+        try:
+            return job if await wait(job.done, timeout=timeout_s) else None
+        finally:
+            self.blocked = self.blocked or not job.done.is_set
+
     def _serve(self) -> None:
         while job := self._jobs.get():
             job._run()
@@ -115,7 +124,4 @@ def _attributes(holder: object) -> list[Any]:
     cls = type(holder)
     if cls.__module__ == "builtins" or cls.__module__.startswith("ferrule."):
         return []
-    try:
-        return list(object.__getattribute__(holder, "__dict__").values())
-    except (AttributeError, TypeError):
-        return []
+    return list(attributes_of(holder).values())

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from ferrule.catalog.marks import unwrap
+
 MAX_DEPTH = 3
 MAX_SEARCHED = 2000
-
-
-def unwrapped(value: Any) -> Any:
-    """The object behind a governing proxy."""
-    return value.__wrapped__ if type(value).__module__ == "ferrule.gate.proxy" else value
 
 
 def attributes_of(holder: object) -> dict[str, Any]:
@@ -24,7 +21,7 @@ def attributes_of(holder: object) -> dict[str, Any]:
 
 def path_to(agent: object, target: object) -> str | None:
     """Such as `shop.ledger`; empty for the agent itself."""
-    target = unwrapped(target)
+    target = unwrap(target)
     if target is agent:
         return ""
     level, budget = [("", agent)], MAX_SEARCHED
@@ -32,12 +29,12 @@ def path_to(agent: object, target: object) -> str | None:
         deeper = []
         for path, holder in level:
             for name, value in _held_by(holder):
-                if unwrapped(value) is target:
+                if unwrap(value) is target:
                     return path + name
                 if (budget := budget - 1) < 0:
                     return None
                 if type(value).__module__ != "builtins":
-                    deeper.append((f"{path}{name}.", unwrapped(value)))
+                    deeper.append((f"{path}{name}.", unwrap(value)))
         level = deeper
     return None
 
@@ -46,7 +43,7 @@ def object_at(agent: object, path: str) -> Any:
     """None if nothing is there."""
     found = agent
     for name in filter(None, path.split(".")):
-        found = unwrapped(dict(_held_by(found)).get(name))
+        found = unwrap(dict(_held_by(found)).get(name))
     return found
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from types import MethodType
 from typing import Any
 
-from ferrule.catalog.members import prefix_of, unwrap
+from ferrule.catalog.marks import unwrap
+from ferrule.catalog.members import prefix_of
 from ferrule.catalog.python import function_operation
 from ferrule.core.bridge import block
 from ferrule.core.operation import Operation

@@ -8,7 +8,7 @@ import logging
 from typing import Any
 
 from ferrule.catalog.checks import check_for
-from ferrule.core.bridge import block, blocking, unblocked, wait
+from ferrule.core.bridge import block, blocking, unblocked
 from ferrule.core.errors import FerruleError, InvalidCall, OutcomeUnknown
 from ferrule.core.response import describe
 from ferrule.gate.ambient import CALL
@@ -222,8 +222,6 @@ async def _look_up(call: Call) -> Any:
 
 
 async def _on(lane: Lane, function: Any) -> Any:
-    job = lane.submit(function)
-    if not await wait(job.done, timeout=RECONCILE_TIMEOUT_S):
-        lane.blocked = True
-        raise TimeoutError(f"it took longer than {RECONCILE_TIMEOUT_S} s")
-    return job.outcome()
+    if job := await lane.finished(function, RECONCILE_TIMEOUT_S):
+        return job.outcome()
+    raise TimeoutError(f"it took longer than {RECONCILE_TIMEOUT_S} s")

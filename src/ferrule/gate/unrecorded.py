@@ -5,27 +5,32 @@ Whatever needs the journal goes through the stages instead: a call inside a run,
 
 from __future__ import annotations
 
-import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import aclosing
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from ferrule.core.bridge import block, wait
+from ferrule.core.bridge import block
 from ferrule.core.codec import CodecError
-from ferrule.core.errors import Denied, FerruleError, InvalidCall, OutcomeUnknown, TimedOut
+from ferrule.core.errors import Denied, InvalidCall
 from ferrule.core.operation import Effect, Operation
 from ferrule.core.tracing import counted
 from ferrule.gate.ambient import UNRECORDED, enclosing_call
 from ferrule.gate.lanes import Lane
 from ferrule.gate.stages.policy import facts_of
+from ferrule.gate.timeouts import timed_out, within_limit
 
 if TYPE_CHECKING:
     from ferrule.gate.gate import Gate
 
 Args = Sequence[Any]
 Kwargs = Mapping[str, Any]
+
+_NOT_IN_THE_INBOX = (
+    ", and may have taken effect. It was called outside a run, so it is not in the inbox: "
+    "check before you call it again"
+)
 
 
 class UnrecordedCall:
@@ -53,7 +58,7 @@ def call_sync(gate: Gate, operation: Operation, args: Args, kwargs: Kwargs, priv
         with counted(operation.name):
             if operation.timeout_s is None or operation.inline:
                 return operation.handler(*args, **kwargs)
-            return _within_limit(operation, args, kwargs)
+            return _on_a_lane(operation, args, kwargs)
     finally:
         UNRECORDED.reset(token)
 
@@ -61,21 +66,23 @@ def call_sync(gate: Gate, operation: Operation, args: Args, kwargs: Kwargs, priv
 async def call_async(gate: Gate, operation: Operation, args: Args, kwargs: Kwargs) -> Any:
     if (call := _admit(gate, operation, args, kwargs)) is None:
         return await gate.call(operation, args, kwargs)
-    args, kwargs = operation.signature.unbind(call.arguments)
     token = UNRECORDED.set(call)
     try:
         with counted(operation.name):
-            if operation.timeout_s is None:
-                return await operation.handler(*args, **kwargs)
-            try:
-                async with asyncio.timeout(operation.timeout_s) as limit:
-                    return await operation.handler(*args, **kwargs)
-            except TimeoutError:
-                if limit.expired():
-                    raise _timed_out(operation) from None
-                raise
+            return await carry_out(operation, call.arguments)
     finally:
         UNRECORDED.reset(token)
+
+
+def checked(operation: Operation, args: Args, kwargs: Kwargs) -> dict[str, Any]:
+    name, signature = operation.name, operation.signature
+    return signature.validate(name, signature.bind(name, args, kwargs))
+
+
+def carry_out(operation: Operation, arguments: Kwargs) -> Awaitable[Any]:
+    args, kwargs = operation.signature.unbind(arguments)
+    work: Awaitable[Any] = operation.handler(*args, **kwargs)
+    return work if operation.timeout_s is None else within_limit(operation, work, _NOT_IN_THE_INBOX)
 
 
 async def call_stream(gate: Gate, operation: Operation, args: Args, kwargs: Kwargs) -> AsyncIterator[Any]:
@@ -97,8 +104,7 @@ def _admit(
     """None if the call has to be recorded."""
     if operation.effect is Effect.FLOW or ((enclosing_call() or gate.rehearsal) and not private):
         return None
-    name, signature = operation.name, operation.signature
-    call = UnrecordedCall(gate, operation, signature.validate(name, signature.bind(name, args, kwargs)))
+    name, call = operation.name, UnrecordedCall(gate, operation, checked(operation, args, kwargs))
     if not gate.policy.concerns(name, operation.approval, operation.server):
         return call
     try:
@@ -111,23 +117,12 @@ def _admit(
     return call if verdict.then == "allow" else None
 
 
-def _within_limit(operation: Operation, args: Args, kwargs: Kwargs) -> Any:
+def _on_a_lane(operation: Operation, args: Args, kwargs: Kwargs) -> Any:
     lane = Lane.take()
-    job = lane.submit(partial(operation.handler, *args, **kwargs))
     try:
-        if not block(wait(job.done, timeout=operation.timeout_s)):
-            raise _timed_out(operation)
-        return job.outcome()
+        job = block(lane.finished(partial(operation.handler, *args, **kwargs), operation.timeout_s))
     finally:
-        lane.blocked = not job.done.is_set
         lane.give_back()
-
-
-def _timed_out(operation: Operation) -> FerruleError:
-    what = f"{operation.name} took longer than its limit of {operation.timeout_s:g} s"
-    if operation.effect is not Effect.ONCE:
-        return TimedOut(what)
-    return OutcomeUnknown(
-        f"{what}, and may have taken effect. It was called outside a run, so it is not in the inbox: "
-        "check before you call it again"
-    )
+    if job is None:
+        raise timed_out(operation, _NOT_IN_THE_INBOX)
+    return job.outcome()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
@@ -122,6 +124,11 @@ class ApprovalRecord:
     expires_at: float | None = None
     decided_at: float | None = None
     used_at: float | None = None
+
+
+def new_run_id() -> str:
+    """Ids that grow with time keep the index's writes on one page."""
+    return f"{int(time.time()):08x}{os.urandom(4).hex()}"
 
 
 def check_id(what: str, id: object) -> None:

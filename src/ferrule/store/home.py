@@ -16,6 +16,16 @@ def find_home(chosen: str | os.PathLike[str] | None = None) -> Path:
     return platformdirs.user_data_path("ferrule", appauthor=False).resolve()
 
 
+def sync_folder(folder: Path) -> None:
+    """A new file survives a power cut only once its name does."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def prepare_home(home: Path) -> None:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ferrule.core.errors import ConfigError
 from ferrule.core.secrets import remember
 from ferrule.store.database import Row
+from ferrule.store.home import sync_folder
 from ferrule.store.writer import Transaction
 
 if TYPE_CHECKING:
@@ -139,10 +140,5 @@ def write_file(path: Path, key: Key, *, replace: bool = False) -> Key:
         pass
     finally:
         draft.unlink(missing_ok=True)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    sync_folder(path.parent)
     return read_file(path) or key

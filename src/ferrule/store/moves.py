@@ -11,8 +11,8 @@ SELECT = "SELECT id, target FROM moves"
 
 
 def check_not_left(db: Database, home: Path) -> None:
-    for _, target in db.read(SELECT) if db.dialect == "sqlite" else ():
-        raise left(home, target)
+    if db.dialect == "sqlite" and (moves := db.read(SELECT)):
+        raise left(home, moves[0]["target"])
 
 
 def left(home: Path, target: str) -> ConfigError:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
 
 from ferrule.core.errors import NotFound
+from ferrule.store.home import sync_folder
 
 if TYPE_CHECKING:
     from ferrule.store.bucket import Bucket
@@ -95,9 +96,5 @@ class Folder:
 def _sync(file: BinaryIO, folder: Path) -> None:
     file.flush()
     os.fsync(file.fileno())
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    for each in (folder, folder.parent):  # its folder may be new too
+        sync_folder(each)

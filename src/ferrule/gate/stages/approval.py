@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Awaitable
 from typing import Any
 
 from ferrule.core.errors import Denied, Rejected
 from ferrule.core.plain import fingerprint
 from ferrule.gate.call import Call, Proceed
-from ferrule.gate.inbox import decision_on
+from ferrule.gate.inbox import decision_on, new_request, submit
 from ferrule.gate.rules import Verdict
 from ferrule.gate.stages.policy import policy
 from ferrule.gate.stages.validate import encode, stored
 from ferrule.journal import approvals, standing
 from ferrule.journal.records import ApprovalRecord
-from ferrule.store.writer import Transaction
 
 
 def approval(call: Call, proceed: Proceed) -> Awaitable[Any]:
@@ -74,31 +72,9 @@ async def _ask(call: Call, bound: str) -> ApprovalRecord:
             "Call it with `await asyncio.to_thread(...)` or `await ferrule.run(...)`, make it async, "
             'or mark its caller @tool(effect="flow")'
         )
-    id, now = approvals.new_id(), time.time()
     lasts = verdict.expires_s if verdict.expires_s is not None else run.gate.approval_expires_s
-
-    def request(key: int) -> ApprovalRecord:
-        return ApprovalRecord(
-            id=id,
-            run=key,
-            call=call.record.id,
-            kind="approval",
-            tool=call.name,
-            agent=call.agent,
-            arguments=call.record.arguments,
-            fingerprint=bound,
-            rule=verdict.why,
-            created_at=now,
-            expires_at=None if lasts is None else now + lasts,
-        )
-
-    def ask(tx: Transaction, key: int) -> None:
-        approvals.withdraw(tx, key, call.record.id)
-        approvals.insert(tx, request(key))
-
     call.record.status = "waiting"
-    await run.write(call, ask)
-    return request(run.record.key)
+    return await submit(call, new_request(call, "approval", call.record.arguments, verdict.why, lasts, bound))
 
 
 def _can_be_released(call: Call) -> bool:

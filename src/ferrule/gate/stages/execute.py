@@ -11,13 +11,14 @@ from functools import partial
 from typing import Any
 
 from ferrule.core.bridge import Latch, block, blocking, unblocked, wait
-from ferrule.core.errors import FerruleError, OutcomeUnknown, TimedOut, ToolFailed
+from ferrule.core.errors import OutcomeUnknown, ToolFailed
 from ferrule.core.operation import Effect
 from ferrule.gate import unknown
 from ferrule.gate.ambient import CALL
 from ferrule.gate.call import Call
 from ferrule.gate.lanes import Job, Lane, holds_foreign_connection
 from ferrule.gate.run import Released
+from ferrule.gate.timeouts import timed_out, within_limit
 
 _WRONG_THREAD = object()
 
@@ -40,20 +41,13 @@ async def execute(call: Call) -> Any:
             return result
         call.dispatched = True
         work = handler() if operation.mode == "async" else _collect(call, handler)
-        if operation.timeout_s is None:
-            return await work
-        try:
-            async with asyncio.timeout(operation.timeout_s) as limit:
-                return await work
-        except TimeoutError:
-            if limit.expired():
-                raise _timed_out(call) from None
-            raise
+        return await (work if operation.timeout_s is None else within_limit(operation, work))
     except SystemExit as error:
         # A script may end itself. A process that serves others may not be ended by one call.
         if not (call.principal.token or run.gate.principal.front == "serve"):
             raise
-        raise _no_outcome(call, f"{call.name} tried to end the process ({error!r})", ToolFailed) from error
+        failure = OutcomeUnknown if operation.effect is Effect.ONCE and call.dispatched else ToolFailed
+        raise failure(f"{call.name} tried to end the process ({error!r})") from error
     finally:
         call.working = False
         CALL.reset(token)
@@ -125,7 +119,7 @@ async def _on_lane(call: Call, lane: Lane, function: Callable[[], Any]) -> Any:
         if job.done.is_set:
             return job.outcome()
         _give_up(call, lane, job)
-        raise Released if run.ended.is_set else _timed_out(call)
+        raise Released if run.ended.is_set else timed_out(call.operation, started=call.dispatched)
     finally:
         call.on_lane = False
         if not own:
@@ -145,13 +139,3 @@ def _give_up(call: Call, lane: Lane, job: Job) -> None:
             await unknown.record_late(call, attempt, job.result, job.error)
 
         lane.submit(lambda: block(report()))
-
-
-def _timed_out(call: Call) -> FerruleError:
-    what = f"{call.name} took longer than its limit of {call.operation.timeout_s:g} s"
-    return _no_outcome(call, what, TimedOut)
-
-
-def _no_outcome(call: Call, what: str, failure: type[FerruleError]) -> FerruleError:
-    once = call.operation.effect is Effect.ONCE and call.dispatched
-    return OutcomeUnknown(what) if once else failure(what)
