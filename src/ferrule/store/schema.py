@@ -44,7 +44,8 @@ def run_migrations(connection: Connection) -> None:
 
 
 def upgrade(path: Path) -> None:
-    if is_current(_revision_of(path), path):
+    # A restored copy has no write-ahead log, and without one any reader would make a commit fail.
+    if is_current(_revision_of(path), path) and _has_log(path):
         return
 
     from filelock import FileLock
@@ -58,6 +59,11 @@ def _revision_of(path: Path) -> str | None:
         if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall():
             return None
         return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
+
+
+def _has_log(path: Path) -> bool:
+    with closing(sqlite3.connect(path, timeout=10)) as connection:
+        return bool(connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal")
 
 
 def _migrate(path: Path) -> None:
