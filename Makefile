@@ -5,7 +5,7 @@ STORAGE_TESTS := $(addprefix tests/,store journal gate never_twice companions mc
 	services/test_memory.py services/test_files.py services/knowledge server/console/test_frame.py)
 QUICK := not slow and not cluster and not install and not soak
 
-.PHONY: install run test test-slow test-install test-cluster conformance fuzz soak lint format bench constraints
+.PHONY: install run test test-slow test-install test-cluster conformance fuzz soak lint format promises bench constraints
 
 install: $(READY)
 
@@ -58,6 +58,10 @@ lint: install
 format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# Records additions to the public names, flags, routes and operations, and stores a new version's home.
+promises: install
+	$(BIN)/python -m tests.promises
 
 bench: install
 	$(BIN)/python -m benchmarks $(ONLY)

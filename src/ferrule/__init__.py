@@ -69,7 +69,7 @@ _PUBLIC = {
         "Unavailable",
     ),
     "core.media": ("Audio", "File", "Image", "Video"),
-    "core.operation": ("Effect", "Operation"),
+    "core.operation": ("Effect",),
     "core.principal": ("Principal",),
     "core.response": ("ToolResponse",),
     "gate.ambient": ("current_call",),

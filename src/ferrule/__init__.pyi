@@ -72,7 +72,6 @@ from ferrule.core.media import File as File
 from ferrule.core.media import Image as Image
 from ferrule.core.media import Video as Video
 from ferrule.core.operation import Effect as Effect
-from ferrule.core.operation import Operation as Operation
 from ferrule.core.principal import Principal as Principal
 from ferrule.core.response import ToolResponse as ToolResponse
 from ferrule.gate.ambient import current_call as current_call

@@ -14,7 +14,7 @@ from ferrule import (
     slash_command,
     tool,
 )
-from ferrule.core.operation import VERBATIM
+from ferrule.core.operation import VERBATIM, Operation
 from tests.agents.scripts import all_told, script, task_of, text
 from tests.support.skills import write_skill
 
@@ -168,7 +168,7 @@ async def test_an_mcp_tool_is_named_by_its_server(root, allowed):
     class Docs:
         def __ferrule_operations__(self, prefix):
             facts = {"handler": lambda: None, "signature": VERBATIM, "mode": "sync", "server": "my-docs"}
-            return {name: ferrule.Operation(name=f"my-docs.{name}", **facts) for name in ("look_up", "erase")}
+            return {name: Operation(name=f"my-docs.{name}", **facts) for name in ("look_up", "erase")}
 
     command(root, f"allowed-tools: {allowed}")
     chat = Chat(Coder(root, script(trying("self.docs.look_up()", "self.docs.erase()"), text("End."))))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import inspect
 import os
 import threading
 from collections.abc import Callable
@@ -54,7 +55,8 @@ def _on_current(method: Callable[Concatenate[Runtime, P], T]) -> Callable[P, T]:
 
     named: Any = call
     named.__name__ = named.__qualname__ = method.__name__
-    named.__doc__ = method.__doc__
+    named.__doc__, whole = method.__doc__, inspect.signature(method)
+    named.__signature__ = whole.replace(parameters=list(whole.parameters.values())[1:])
     return call
 
 
