@@ -27,7 +27,7 @@ def main() -> int:
         parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(known)}")
 
     print(report.machine())
-    failed = []
+    failed, measured = [], {}
     for name in options.names or known:
         module = importlib.import_module(f"benchmarks.{name}")
         title, _, method = (module.__doc__ or name).partition("\n")
@@ -44,8 +44,12 @@ def main() -> int:
                 failed.append(name)
                 continue
         print(f"  ({', '.join([f'took {time.monotonic() - started:.0f} s', *bench.versions])})")
+        measured[title] = figures
         if options.write:
-            report.write(name, report.section(title, method, figures, bench.versions))
+            text = report.section(title, method, figures, bench.versions, apart=bool(options.names))
+            report.write(name, text)
+    if options.write and not options.names:
+        report.write("summary", report.summary(measured))
     if failed:
         print(f"\nfailed: {', '.join(failed)}")
     return 1 if failed else 0

@@ -46,3 +46,12 @@ def test_writing_one_benchmark_keeps_the_rest_of_the_page(tmp_path):
     text = page.read_text()
     assert text.startswith("# Benchmarks\n") and "11 ms" not in text
     assert text.index("33 ms") < text.index("22 ms")
+
+
+def test_the_summary_names_each_target_that_is_not_met():
+    figures = [
+        Figure(name, value, "ms", Target("under 5 ms", 5)) for name, value in (("Warm", 1), ("Cold", 9))
+    ]
+    text = report.summary({"A call, twice.": [*figures, Figure("Size", 3, "MB")]})
+    assert "Of 2 targets, 1 are met" in " ".join(text.split())
+    assert text.endswith("\n\n- [A call, twice](#a-call-twice): Cold (missed)")

@@ -31,6 +31,11 @@ with asyncio.Runner() as runner:
 """
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def run_page(text, folder):
     """From a real file, so that source is available, with each line where it is on the page."""
     script = ""
@@ -68,10 +73,14 @@ def test_a_wrong_example_fails_at_its_line_on_the_page(tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_links_lead_to_files(page):
+def test_a_pages_links_lead_to_files_and_headings(page):
+    def exists(file, heading):
+        target = page.parent / file if file else page
+        return target.exists() and (not heading or heading in anchors_of(target))
+
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose)
+    assert [link for link in links if not exists(*link)] == []
 
 
 def test_the_readme_lists_every_page():

@@ -5,7 +5,7 @@ import platform
 import re
 import sqlite3
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -37,14 +37,34 @@ def lines(figure: Figure, *, judged: bool) -> str:
     return text
 
 
-def section(title: str, method: str, figures: Sequence[Figure], versions: Sequence[str]) -> str:
+def section(
+    title: str, method: str, figures: Sequence[Figure], versions: Sequence[str], *, apart: bool = False
+) -> str:
+    """`apart` is for a benchmark that did not run with all the others, and so has its own date."""
     rows = [("", "ferrule", "In the same run", "Target", "Verdict"), ("---",) * 5]
     rows += [
         (f.name, _measured(f), _beside(f), f.target.text if f.target else "", f.verdict) for f in figures
     ]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    where = "; ".join([f"Measured on {date.today()}: {machine()}", *versions])
-    return f"## {title.rstrip('.')}\n\n{method.strip()}\n\n{table}\n\n{textwrap.fill(where, 110)}.\n"
+    notes = [f"Versions: {', '.join(versions)}."] if versions else []
+    notes += [f"Measured apart, on {date.today()}: {machine()}."] if apart else []
+    parts = [f"## {title.rstrip('.')}", method.strip(), table, textwrap.fill(" ".join(notes), 110)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def summary(measured: Mapping[str, Sequence[Figure]]) -> str:
+    """Of a whole run, from each section's title and figures. The values stay in their sections."""
+    judged = [(title, each) for title, figures in measured.items() for each in figures if each.target]
+    unmet = [
+        f"- [{title.rstrip('.')}](#{_anchor(title)}): {each.name} ({each.verdict})"
+        for title, each in judged
+        if each.verdict != "met"
+    ]
+    opening = (
+        f"One run of the whole suite, on {date.today()}: {machine()}. "
+        f"Of {len(judged)} targets, {len(judged) - len(unmet)} are met{'. These are not:' if unmet else '.'}"
+    )
+    return "\n".join(["## Summary", "", textwrap.fill(opening, 110), "", *unmet])
 
 
 def write(name: str, text: str, page: Path = PAGE) -> None:
@@ -53,6 +73,10 @@ def write(name: str, text: str, page: Path = PAGE) -> None:
     sections = dict(zip(marked[::2], marked[1::2], strict=True)) | {name: text}
     parts = [opening, *(f"<!-- benchmark: {name} -->\n{text}" for name, text in sections.items())]
     page.write_text("\n\n".join(part.strip() for part in parts) + "\n", encoding="utf-8")
+
+
+def _anchor(title: str) -> str:
+    return re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
 
 
 def _measured(figure: Figure) -> str:
