@@ -1,5 +1,7 @@
+import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -9,6 +11,22 @@ from tests.support.serving import ServerProcess, http_client
 from tests.support.shops import soon
 
 AGENTS = 200
+
+
+@contextmanager
+def few_descriptors():
+    """For a process that is started meanwhile: too few for the crowd, unless it asks for more."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (512, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@few_descriptors()
+def frugal_server(project, model):
+    return ServerProcess(project, env=model.env())
 
 
 @pytest.mark.slow
@@ -44,7 +62,7 @@ def test_200_agents_work_at_once_and_give_back_what_they_held(tmp_path):
 
     with (
         ModelServer(script) as model,
-        ServerProcess(tmp_path, env=model.env()) as server,
+        frugal_server(tmp_path, model) as server,
         http_client(server.url, server.token("--scope", "admin")) as admin,
         ThreadPoolExecutor(AGENTS) as clients,
     ):
