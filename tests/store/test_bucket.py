@@ -1,13 +1,16 @@
 """Files and large values in an object store."""
 
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 import ferrule
-from ferrule.core.errors import Lost, Unavailable
+from ferrule.core.errors import Lost, NotFound, Unavailable
 from ferrule.runtime import doctor
 from ferrule.runtime.background import fruitless_resumes
+from ferrule.store import bucket as buckets
 from ferrule.store.files import FileStore
 from ferrule.store.objects import configured_bucket
 from ferrule.store.quotas import Quota, TooLarge
@@ -132,3 +135,75 @@ def test_bad_settings_stop_the_start_before_any_client_exists(monkeypatch, name,
     with pytest.raises(ferrule.ConfigError, match=said) as raised:
         configured_bucket()
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("half", ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI"])
+def test_half_of_a_role_is_refused_before_a_client_could_fall_back_on_another(monkeypatch, half):
+    monkeypatch.setenv("FERRULE_FILES_URL", "s3://bucket")
+    monkeypatch.setenv(half, "given")
+    with pytest.raises(ferrule.ConfigError, match=f"{half} with AWS_"):
+        configured_bucket()
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """An S3 server that gives each of its `errors` in turn, and then succeeds."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            server.asked.append((self.command, self.path, self.headers["Authorization"]))
+            status, code = server.errors.pop(0) if server.errors else (200, "")
+            body = f"<Error><Code>{code}</Code></Error>".encode() if code else b""
+            self.send_response(status)
+            self.send_header("Content-Length", len(body))
+            self.send_header("ETag", "tag")
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_PUT = do_POST = do_DELETE = answer
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.errors = [], []
+        env = {"FERRULE_FILES_URL": "s3://bucket", "AWS_ACCESS_KEY_ID": "me", "AWS_SECRET_ACCESS_KEY": "x"}
+        env |= {"AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1"}
+        for each in (env | {"AWS_REGION": " "}).items():
+            monkeypatch.setenv(*each)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_busy_store_is_asked_again_and_needs_only_the_core_of_the_api(scripted):
+    scripted.errors += [(503, "SlowDown")]
+    configured_bucket().write("key", b"data")
+    configured_bucket().remove("key")
+    assert [each[:2] for each in scripted.asked] == [
+        (verb, "/bucket/key") for verb in ("PUT", "PUT", "DELETE")
+    ]
+    assert "/us-east-1/s3/" in scripted.asked[0][2]
+
+
+@pytest.mark.parametrize("size", [5, 9 * MIB])
+async def test_an_upload_to_a_bucket_that_does_not_exist_says_so(scripted, size):
+    scripted.errors += [(404, "NoSuchBucket")]
+    with pytest.raises(Unavailable, match="the bucket does not exist"):
+        await configured_bucket().put("key", pieces(bytes(size)))
+
+
+async def test_an_object_that_is_shorter_than_its_file_is_no_outage(scripted):
+    scripted.errors += [(416, "InvalidRange")]
+    with pytest.raises(NotFound, match="the end of the file"):
+        await anext(configured_bucket().get("key", 10, 10))
+
+
+@cluster
+async def test_an_upload_may_have_as_many_parts_as_s3_takes(bucket, monkeypatch):
+    monkeypatch.setattr(buckets, "MAX_PARTS", 2)
+    await configured_bucket().put("fits", pieces(bytes(16 * MIB)))
+    with pytest.raises(TooLarge, match="may have 16,777,216 bytes"):
+        await configured_bucket().put("over", pieces(bytes(16 * MIB + 1)))
+    assert bucket() == [16 * MIB]

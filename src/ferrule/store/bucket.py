@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from ferrule.core import secrets
 from ferrule.core.errors import ConfigError, NotFound, Unavailable
 from ferrule.core.extras import require
+from ferrule.store.quotas import TooLarge
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
@@ -22,13 +23,18 @@ if TYPE_CHECKING:
 VARIABLE = "FERRULE_FILES_URL"
 PIECE = 1024 * 1024
 PART = 8 * 1024 * 1024
+MAX_PARTS = 10_000
+"""S3's limit for one upload."""
 _URL = re.compile(r"(?i:s3)://(?P<bucket>[a-z0-9][a-z0-9._-]{1,62})(?P<prefix>(?:/[\w=-][\w.=-]*)*)/?")
+_CUT_SHORT = "the end of the file's content is no longer stored"
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _ROLES = (
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_METADATA_ENDPOINT",
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    ("AWS_METADATA_ENDPOINT",),
 )
+_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 
 class Bucket:
@@ -46,7 +52,7 @@ class Bucket:
         """The chunks are drawn here, and not by obstore, which would hide the errors that they raise."""
         import obstore
 
-        pieces, first = aiter(chunks), bytearray()
+        pieces, first = _within_parts(chunks), bytearray()
         async for chunk in pieces:
             first += chunk
             if len(first) >= PART:
@@ -63,7 +69,7 @@ class Bucket:
                 raise EOFError
 
         async def send() -> None:
-            with self._explained():
+            with self._explained(writing=True):
                 await obstore.put_async(self._store, key, queued(), chunk_size=PART, max_concurrency=2)
 
         async def offer(chunk: bytes | None) -> None:
@@ -98,7 +104,7 @@ class Bucket:
             with self._explained():
                 part = memoryview(await self._store.get_range_async(key, start=start, length=size))
             if len(part) < size:
-                raise NotFound("the end of the file's content is no longer stored")
+                raise NotFound(_CUT_SHORT)
             for at in range(0, size, PIECE):
                 yield bytes(part[at : at + PIECE])
 
@@ -106,7 +112,7 @@ class Bucket:
         await asyncio.to_thread(self.remove, key)
 
     def write(self, key: str, data: bytes) -> None:
-        with self._explained():
+        with self._explained(writing=True):
             self._store.put(key, data, chunk_size=PART, max_concurrency=2)
 
     def read(self, key: str) -> bytes:
@@ -120,25 +126,26 @@ class Bucket:
     def check(self) -> None:
         """Write, read and delete an object."""
         key, data = f"check-{os.urandom(8).hex()}", os.urandom(16)
+        self.write(key, data)
         try:
-            self.write(key, data)
             same = self.read(key) == data
         except NotFound:
-            raise Unavailable(f"the bucket {self._name} does not exist, or keeps nothing") from None
+            raise Unavailable(f"the bucket {self._name} keeps nothing") from None
         self.remove(key)
         if not same:
             raise Unavailable(f"{self.url} gave back other bytes than it was given")
 
     @cached_property
     def _store(self) -> S3Store:
-        return self._client(silence_s=60)
+        return self._client(silence_s=60, retry_s=45)
 
     @cached_property
     def _impatient(self) -> S3Store:
         """`read` may be holding an event loop."""
-        return self._client(silence_s=5)
+        return self._client(silence_s=5, retry_s=5)
 
-    def _client(self, silence_s: int) -> S3Store:
+    def _client(self, silence_s: int, retry_s: int) -> S3Store:
+        """`retry_s` counts from a request's start, so it has to cover the time that sending a part takes."""
         from obstore.store import S3Store
 
         client = {"connect_timeout": "3s", "read_timeout": f"{silence_s}s", "timeout": "120s"}
@@ -148,41 +155,61 @@ class Bucket:
             prefix=self._prefix or None,
             config=self._options,  # type: ignore[arg-type]
             client_options=client | {"allow_http": plain},  # type: ignore[arg-type]
-            retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=5)},
+            retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=retry_s)},
         )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, *, writing: bool = False) -> Iterator[None]:
         from obstore.exceptions import BaseError, NotFoundError
 
         try:
             yield
-        except (FileNotFoundError, NotFoundError):
+        except (FileNotFoundError, NotFoundError) as error:
+            if writing:
+                gone = (
+                    "the upload was aborted" if "NoSuchUpload" in str(error) else "the bucket does not exist"
+                )
+                raise Unavailable(f"cannot use the object store at {self.url}: {gone}") from None
             raise NotFound(f"the content is not in {self.url}") from None
         except (BaseError, OSError) as error:
             said = " ".join(str(error).partition("Debug source")[0].split())
             code = re.search(r"<Code>(\w+)</Code>", said)
+            if code and code[1] == "InvalidRange":
+                raise NotFound(_CUT_SHORT) from None
             reason = code[1] if code else secrets.scrub(said)[:300]
             raise Unavailable(f"cannot use the object store at {self.url}: {reason}") from None
 
 
+async def _within_parts(chunks: AsyncIterable[bytes]) -> AsyncGenerator[bytes, None]:
+    size = 0
+    async for chunk in chunks:
+        if (size := size + len(chunk)) > MAX_PARTS * PART:
+            raise TooLarge(f"a file in an object store may have {MAX_PARTS * PART:,} bytes")
+        yield chunk
+
+
 def _options() -> dict[str, str]:
-    """Left with no credentials, a client would ask the machine's metadata address without being told to."""
+    """obstore reads the environment too, and takes a blank variable for a value."""
     env = {name: text for name, value in os.environ.items() if (text := value.strip())}
-    names = {"access_key_id": "AWS_ACCESS_KEY_ID", "secret_access_key": "AWS_SECRET_ACCESS_KEY"}
-    options = {option: env[name] for option, name in names.items() if name in env}
-    if len(options) == 1 or not (options or any(name in env for name in _ROLES)):
-        raise ConfigError(
-            f"{VARIABLE} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or for a role one of "
-            + ", ".join(_ROLES)
-        )
+    _check_credentials(env)
     for name in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
         secrets.remember(env.get(name, ""))
-    if endpoint := env.get("AWS_ENDPOINT_URL") or env.get("AWS_ENDPOINT"):
-        if not re.fullmatch(r"https?://[^\s@/]+(/\S*)?", endpoint) or not _has_host(endpoint):
-            raise ConfigError("AWS_ENDPOINT_URL must look like https://host:port, with no password in it")
-        options["endpoint"] = endpoint.rstrip("/")
+    options = {name.lower(): env[name] for name in (*_KEYS, "AWS_SESSION_TOKEN") if name in env}
+    options["region"] = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION", "us-east-1")
+    options["disable_bulk_delete"] = "true"  # not every store has DeleteObjects
+    for name in [name for name in _ENDPOINTS if name in env][:1]:
+        if not re.fullmatch(r"https?://[^\s@/]+(/\S*)?", env[name]) or not _has_host(env[name]):
+            raise ConfigError(f"{name} must look like https://host:port, with no password in it")
+        options["endpoint"] = options["aws_endpoint_url_s3"] = env[name].rstrip("/")
     return options
+
+
+def _check_credentials(env: dict[str, str]) -> None:
+    """With none, or half of a role's, obstore would turn to the machine's metadata address by itself."""
+    ways = [_KEYS] if any(name in env for name in _KEYS) else _ROLES
+    if not any(env.keys() >= set(way) for way in ways):
+        roles = ", or ".join(" with ".join(way) for way in _ROLES)
+        raise ConfigError(f"{VARIABLE} needs {' and '.join(_KEYS)}, or for a role {roles}")
 
 
 def _has_host(url: str) -> bool:
