@@ -100,3 +100,11 @@ def test_a_shared_database_needs_the_one_key(database_url, keyed):
     keyed(OLD).close()
     with pytest.raises(ferrule.ConfigError, match="not the key of this database"):
         keyed(NEW)
+
+
+async def test_a_process_whose_key_is_retired_goes_on_recording_and_says_so_once(keyed, caplog):
+    async with keyed(OLD) as left_behind, keyed(NEW, OLD) as rotating:
+        sealed = left_behind.journal.vault.seal(b"x")
+        await rotating.journal.vault.rotate(0)
+        assert [left_behind.journal.vault.seal(b"x") for _ in range(2)] == [sealed] * 2
+    assert caplog.text.count("has been retired; restart this process") == 1

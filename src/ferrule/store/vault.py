@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hmac
+import logging
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from ferrule.core.bridge import block
@@ -13,6 +13,8 @@ from ferrule.store import keyring
 from ferrule.store.database import Database
 from ferrule.store.keyring import VARIABLE, Generation, Key, Ring
 from ferrule.store.writer import Transaction
+
+log = logging.getLogger("ferrule")
 
 FRESH_S = 1.0
 """How soon a process follows a rotation that another has made."""
@@ -25,7 +27,7 @@ class Vault:
         self._path, self._db, self._given = home / keyring.FILE_NAME, db, keyring.given_keys()
         self._shared = db.dialect != "sqlite"
         self._ring: Ring = ()
-        self._looked_at = 0.0
+        self._looked_at, self._warned = 0.0, False
         if self._shared and not self._given:
             raise ConfigError(
                 f"a shared database needs {VARIABLE}, the same on every machine; {keyring.HOW_TO_MAKE}"
@@ -75,8 +77,14 @@ class Vault:
         if not self._ring:
             return self._load()
         if time.monotonic() - self._looked_at > FRESH_S:
-            with suppress(Unavailable, ConfigError):  # what a call has done must still be recorded
+            try:
                 self._load()
+            except Unavailable:  # what a call has done must still be recorded
+                pass
+            except ConfigError:
+                if not self._warned:
+                    log.warning("%s has been retired; restart this process with the new key", self.opener)
+                self._warned = True
         return self._ring
 
     async def rotate(self, trusted_s: float) -> int:
