@@ -1,13 +1,17 @@
+import datetime as dt
 import json
 import random
 from decimal import Decimal
+from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ferrule.core import secrets
 from ferrule.core.codec import Codec, CodecError, dumps
-from ferrule.core.plain import fingerprint
+from ferrule.core.plain import fingerprint, plain
 
 CODEC = Codec()
 QUICK = settings(max_examples=80, derandomize=True, deadline=None, database=None)
@@ -68,8 +72,39 @@ def test_a_value_that_holds_itself_is_refused():
 
 @pytest.mark.parametrize(
     "data",
-    [{"$": "decimal", "v": "x"}, {"$": "date"}, {"$": "pickle", "v": ""}, {"$": "range", "v": [0, 10**9, 1]}],
+    [
+        {"$": "decimal", "v": "x"},
+        {"$": "date"},
+        {"$": "pickle", "v": ""},
+        {"$": "range", "v": [0, 10**9, 1]},
+        {"$": "value", "type": "ferrule.nowhere:Thing", "fields": {}},
+        {"$": "value", "type": "ferrule.__main__:main", "fields": {}},
+    ],
 )
 def test_malformed_data_is_one_kind_of_error(data):
     with pytest.raises(CodecError):
         CODEC.decode(data)
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        dt.datetime(2030, 3, 31, 2, 30),  # the clocks skip it
+        dt.datetime(2030, 10, 27, 2, 30, fold=1),
+        dt.datetime.min,
+    ],
+)
+def test_a_moment_keeps_its_wall_clock_and_zone(moment):
+    moment = moment.replace(tzinfo=ZoneInfo("Europe/Berlin"))
+    assert repr(CODEC.decode(CODEC.encode(moment))) == repr(moment)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_key_that_reads_like_another_does_not_hide_it_from_a_rule(order):
+    seen = plain(CODEC.encode(dict([("amount", 100), (Path("amount"), 1)][::order])))
+    assert seen["amount"] == 100 and sorted(seen.values()) == [1, 100]
+
+
+def test_a_secret_is_masked_as_a_key_too():
+    secrets.remember("hunter2")
+    assert plain(CODEC.encode({"hunter2": "hunter2"})) == {secrets.MASK: secrets.MASK}

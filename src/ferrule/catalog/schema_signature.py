@@ -15,6 +15,7 @@ from ferrule.catalog.schema_stubs import is_nullable, parameter_names
 from ferrule.core.errors import InvalidCall, nearest
 from ferrule.core.records import is_secret
 from ferrule.core.secrets import remember, scrub
+from ferrule.core.texts import encodable
 
 MAX_PROBLEMS = 5
 MAX_DEPTH = 100
@@ -90,7 +91,7 @@ class SchemaSignature:
             )
         except (ValueError, jsonschema_rs.ReferencingError):
             # Many servers publish schemas with small mistakes, and check their arguments themselves.
-            return jsonschema_rs.validator_for({"required": sorted(set(self._required))})
+            return jsonschema_rs.validator_for({"required": sorted(set(map(encodable, self._required)))})
 
     def _problem(self, error: Any, given: Mapping[str, Any]) -> str:
         where = ".".join(map(str, error.instance_path))
@@ -125,7 +126,7 @@ def _as_json(value: Any, depth: int) -> Any:
             raise ValueError(f"{value} is not a JSON number")
         return json.loads(str(value)) if isinstance(value, Decimal) else float(value)
     if isinstance(value, Mapping):
-        return {str(key): _as_json(item, depth + 1) for key, item in value.items()}
+        return {_as_json(str(key), depth): _as_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_json(item, depth + 1) for item in value]
     if is_secret(value) and isinstance(plain := value.get_secret_value(), str):

@@ -11,12 +11,12 @@ import base64
 import datetime as dt
 import importlib
 import json
-import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from math import isfinite
 from pathlib import Path, PurePath
 from typing import Any, Self, TypeAlias
 from uuid import UUID
@@ -25,6 +25,8 @@ Json: TypeAlias = Any
 
 TAG = "$"
 MAX_DEPTH = 100
+# Reducing a fraction takes quadratic time.
+MAX_FRACTION_BITS = 65_536
 # Python refuses to write an integer of more than 4,300 digits in decimal.
 _PLAIN_INTEGER_BITS = 4096
 _ONLY_TEXT = frozenset([str])
@@ -34,6 +36,9 @@ _DATETIME, _DATE = dt.datetime, dt.date
 
 class CodecError(ValueError):
     """A value has no typed JSON form, or some typed JSON is malformed."""
+
+
+_MALFORMED = ArithmeticError, AttributeError, ImportError, LookupError, RecursionError, TypeError, ValueError
 
 
 class Portable:
@@ -89,14 +94,17 @@ class Codec:
     trusted = True
     """Whether the data may have one of ferrule's own modules imported, to find a `Portable`."""
 
+    max_ranged: float = 1_000_000
+    """How many numbers one value's ranges may hold. Each is a few bytes, and may be turned into a list."""
+
+    _ranged = 0
+
     def encode(self, value: Any, depth: int = 0) -> Json:
         kind = type(value)
         if kind is str or kind is bool or value is None:
             return value
-        if kind is int:
-            return value if value.bit_length() <= _PLAIN_INTEGER_BITS else {TAG: "int", "v": hex(value)}
-        if kind is float:
-            return value if math.isfinite(value) else {TAG: "float", "v": repr(value)}
+        if (kind is int and value.bit_length() <= _PLAIN_INTEGER_BITS) or (kind is float and isfinite(value)):
+            return value
         if depth >= MAX_DEPTH:
             raise CodecError(f"the value is nested more than {MAX_DEPTH} levels deep, or holds itself")
         if kind is dict:
@@ -157,6 +165,8 @@ class Codec:
             return data
         if depth >= MAX_DEPTH:
             raise CodecError(f"the value is nested more than {MAX_DEPTH} levels deep")
+        if not depth:
+            self._ranged = 0
         if kind is list:
             return [self.decode(item, depth + 1) for item in data]
         if TAG not in data:
@@ -165,7 +175,7 @@ class Codec:
             return self._decode_tagged(data, depth + 1)
         except CodecError:
             raise
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except _MALFORMED as error:
             raise CodecError(f"malformed {str(data[TAG])[:40]} value: {error}") from None
 
     def _decode_tagged(self, data: dict[str, Json], depth: int) -> Any:
@@ -176,6 +186,8 @@ class Codec:
             return _COLLECTION_NAMES[tag](self.decode(item, depth) for item in data["v"])
         if tag == "dict":
             return {self.decode(key, depth): self.decode(item, depth) for key, item in data["v"]}
+        if tag == "range":
+            return self._counted(range(*data["v"]))
         if tag == "value":
             return self._portable(data["type"]).from_fields(self.decode(data["fields"], depth - 1))
         return self.decode_other(data, depth)
@@ -183,8 +195,14 @@ class Codec:
     def decode_other(self, data: dict[str, Json], depth: int) -> Any:
         raise CodecError(f"unknown kind of value: {str(data[TAG])[:40]}")
 
+    def _counted(self, value: range) -> range:
+        self._ranged += max(-((value.start - value.stop) // value.step), 0)  # `len` can overflow
+        if self._ranged > self.max_ranged:
+            raise CodecError(f"a value's ranges may hold at most {self.max_ranged:,} numbers")
+        return value
+
     def _portable(self, key: str) -> type[Portable]:
-        if key not in _PORTABLE and self.trusted and key.startswith("ferrule."):
+        if key not in _PORTABLE and self.trusted and key.startswith("ferrule.") and "._" not in key:
             importlib.import_module(key.partition(":")[0])
         return _PORTABLE[key]
 
@@ -202,9 +220,20 @@ def _read_datetime(text: str) -> dt.datetime:
     from zoneinfo import ZoneInfo
 
     try:
-        return value.astimezone(ZoneInfo(zone.rstrip("]")))
+        place = ZoneInfo(zone.rstrip("]"))
     except (KeyError, OSError):
         return value
+    # Converting would move a time that the clocks skip, and overflow at the ends of the calendar.
+    folds = (value.replace(tzinfo=place, fold=fold) for fold in (0, 1))
+    return next((each for each in folds if each.utcoffset() == value.utcoffset()), None) or value.astimezone(
+        place
+    )
+
+
+def _modest(*parts: int) -> tuple[int, ...]:
+    if any(part.bit_length() > MAX_FRACTION_BITS for part in parts):
+        raise CodecError(f"each part of a fraction may have at most {MAX_FRACTION_BITS:,} bits")
+    return parts
 
 
 def _write_bytes(value: bytes) -> str:
@@ -220,6 +249,8 @@ _PLAIN: tuple[tuple[type, Callable[[Any], Any]], ...] = (
     (list, list),
 )
 _SCALARS: dict[type, tuple[str, Callable[[Any], Json]]] = {
+    int: ("int", hex),
+    float: ("float", repr),
     Decimal: ("decimal", str),
     _DATETIME: ("datetime", _write_datetime),
     _DATE: ("date", _DATE.isoformat),
@@ -229,7 +260,7 @@ _SCALARS: dict[type, tuple[str, Callable[[Any], Json]]] = {
     bytearray: ("bytes", _write_bytes),
     UUID: ("uuid", str),
     PurePath: ("path", str),
-    Fraction: ("fraction", lambda value: [hex(value.numerator), hex(value.denominator)]),
+    Fraction: ("fraction", lambda value: list(map(hex, _modest(value.numerator, value.denominator)))),
     complex: ("complex", repr),
     range: ("range", lambda value: [value.start, value.stop, value.step]),
 }
@@ -244,16 +275,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "bytes": lambda text: base64.b64decode(text, validate=True),
     "uuid": UUID,
     "path": Path,
-    "fraction": lambda parts: Fraction(int(parts[0], 16), int(parts[1], 16)),
+    "fraction": lambda parts: Fraction(*_modest(int(parts[0], 16), int(parts[1], 16))),
     "complex": complex,
-    "range": lambda parts: _bounded_range(*parts),
 }
-_MAX_RANGE = 1_000_000
-
-
-def _bounded_range(start: int, stop: int, step: int) -> range:
-    """A range is a few bytes here, and validation may turn it into a list."""
-    value = range(start, stop, step)
-    if len(value) > _MAX_RANGE:
-        raise CodecError(f"a range may hold at most {_MAX_RANGE:,} numbers")
-    return value

@@ -21,6 +21,8 @@ def plain(data: Json, readers: Readers | None = None) -> Any:
     if type(data) is not dict:
         return data
     match data.get(TAG):
+        case None if not readers and any(scrub(key) != key for key in data):
+            return _mapping(list(data.items()), readers)
         case None:
             return {key: plain(item, readers) for key, item in data.items()}
         case tag if readers and tag in readers:
@@ -32,7 +34,7 @@ def plain(data: Json, readers: Readers | None = None) -> Any:
         case "value":
             return plain(data["fields"], readers)
         case "dict":
-            return {_key(plain(key, readers)): plain(item, readers) for key, item in data["v"]}
+            return _mapping(data["v"], readers)
         case "timedelta":
             days, seconds, microseconds = data["v"]
             return days * 86400 + seconds + microseconds / 1e6
@@ -46,8 +48,17 @@ def plain(data: Json, readers: Readers | None = None) -> Any:
             return plain(data["v"], readers)
 
 
-def _key(key: Any) -> str:
-    return key if isinstance(key, str) else dumps(key) if isinstance(key, list | dict) else str(key)
+def _mapping(pairs: list[Json], readers: Readers | None) -> dict[str, Any]:
+    """A key that only reads like another is numbered, or it could hide that one from a rule or a person."""
+    texts = {key for key, _ in pairs if type(key) is str}
+    found: dict[str, Any] = {}
+    for place, (key, item) in enumerate(pairs):
+        name = plain(key, readers)
+        name = name if isinstance(name, str) else dumps(name) if isinstance(name, list | dict) else str(name)
+        while name in found or (name in texts and type(key) is not str):
+            name += f" ({place + 1})"
+        found[name] = plain(item, readers)
+    return found
 
 
 def canonical(data: Json, secrets: list[str]) -> Json:
@@ -62,6 +73,8 @@ def canonical(data: Json, secrets: list[str]) -> Json:
     match data.get(TAG):
         case None:
             return {key: canonical(data[key], secrets) for key in sorted(data)}
+        case "record" if TAG in data["fields"]:
+            return canonical({TAG: "dict", "v": list(map(list, data["fields"].items()))}, secrets)
         case "record":
             return {key: canonical(data["fields"][key], secrets) for key in sorted(data["fields"])}
         case "secret":
@@ -70,13 +83,24 @@ def canonical(data: Json, secrets: list[str]) -> Json:
         case "decimal":
             return {TAG: "decimal", "v": _normal_decimal(data["v"])}
         case "dict" | "set" | "frozenset" as tag:
-            return {TAG: tag, "v": sorted((canonical(item, secrets) for item in data["v"]), key=dumps)}
+            return {TAG: tag, "v": _in_order(data["v"], secrets)}
         case "enum":
             return canonical(data["v"], secrets)
         case "object":
             return {TAG: "object"}
         case _:
             return {key: canonical(item, secrets) for key, item in data.items()}
+
+
+def _in_order(items: list[Json], secrets: list[str]) -> list[Json]:
+    """Each item's secrets move with it, so that swapping two of them makes another value."""
+    spelt = []
+    for item in items:
+        own: list[str] = []
+        spelt.append((canonical(item, own), own))
+    spelt.sort(key=lambda each: (dumps(each[0]), each[1]))
+    secrets += [secret for _, own in spelt for secret in own]
+    return [item for item, _ in spelt]
 
 
 def _normal_decimal(text: str) -> str:

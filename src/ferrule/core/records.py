@@ -73,11 +73,23 @@ def rebuild(cls: Any, fields: dict[str, Any]) -> Any:
     """Make a record from fields that were valid when they were saved, running none of its own code."""
     if _is_named_tuple(cls):
         return cls(**fields)
-    record = cls.model_construct(**fields) if is_model(cls) else object.__new__(cls)
-    if not is_model(cls):
-        for name, value in fields.items():
-            object.__setattr__(record, name, value)
+    if is_model(cls):
+        return _rebuild_model(cls, fields)
+    record = object.__new__(cls)
+    for name, value in fields.items():
+        object.__setattr__(record, name, value)
     return record
+
+
+def _rebuild_model(cls: Any, fields: dict[str, Any]) -> Any:
+    """`model_construct` has a parameter named `cls`, and takes a name for another field's alias."""
+    model = cls.model_construct(**{n: v for n, v in fields.items() if n not in ("cls", "_fields_set")})
+    for name, value in fields.items():
+        held = vars(model) if name in cls.__pydantic_fields__ else model.__pydantic_extra__
+        if held is not None:
+            held[name] = value
+            model.__pydantic_fields_set__.add(name)
+    return model
 
 
 def is_secret(value: object) -> bool:

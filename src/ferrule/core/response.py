@@ -7,6 +7,7 @@ from typing import Any
 
 from ferrule.core.errors import Fault, FerruleError, fault_of
 from ferrule.core.secrets import scrub
+from ferrule.core.texts import encodable
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class ToolResponse:
 
 def describe(error: BaseException) -> str:
     """One message for a person, with no secret in it."""
-    text = message_of(error)
+    text = encodable(message_of(error))
     if isinstance(error, FerruleError):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 MASK = "**********"
 # Masking anything shorter would garble ordinary text and give the secret away by its gaps.
 MIN_LENGTH = 6
@@ -21,8 +23,13 @@ def remember(secret: str) -> None:
 
 
 def scrub(text: str) -> str:
-    if not _known:
+    if not _known or len(text) < MIN_LENGTH:
         return text
-    for secret in sorted(_known, key=len, reverse=True):
+    for secret in sorted(filter(text.__contains__, list(_known)), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text
+
+
+def occur_in_json(text: str) -> bool:
+    """JSON escapes quotes and all that is not ASCII, and `scrub` would not know a secret in that form."""
+    return any(json.dumps(secret)[1:-1] in text for secret in list(_known))

@@ -40,6 +40,11 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise ConfigError(f"{path} is not text; save it as UTF-8") from None
 
 
+def encodable(text: str) -> str:
+    """With lone surrogates written out. A file's name can hold them, and no database or socket takes them."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def evident_encoding(start: bytes) -> str | None:
     """The encoding that a file's first four bytes give away, if they do."""
     for mark, encoding in _MARKS:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from ferrule.core.bridge import wait
 from ferrule.core.errors import Fault, FerruleError
 from ferrule.core.principal import DEFAULT_TENANT
+from ferrule.core.texts import encodable
 from ferrule.gate.call import Call
 from ferrule.gate.run import Released, Run
 from ferrule.journal import approvals, runs
@@ -74,7 +75,7 @@ def new_request(
         agent=call.agent,
         arguments=arguments,
         fingerprint=fingerprint,
-        rule=rule,
+        rule=encodable(rule),
         created_at=now,
         expires_at=None if lasts_s is None else now + lasts_s,
     )

@@ -15,7 +15,8 @@ from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
 from ferrule.core.bridge import Latch, blocking, wait
-from ferrule.core.errors import Diverged
+from ferrule.core.codec import CodecError
+from ferrule.core.errors import ConfigError, Diverged, Lost
 from ferrule.core.operation import Effect
 from ferrule.core.plain import plain
 from ferrule.core.response import describe
@@ -71,7 +72,12 @@ class Recording:
     async def value_of(self, call: Call, repeat: Callable[[], Awaitable[Any]]) -> Any:
         """The recorded result. A live object is had again by repeating the read that gave it."""
         values = self.run.values
-        lost, value = values.lost, values.read_result(call.record.result)
+        try:
+            lost, value = values.lost, values.read_result(call.record.result)
+        except (CodecError, ConfigError) as error:  # code that took this for a failed call might repeat it
+            unreadable = Lost(f"the recorded result of {call.name} cannot be read: {error}")
+            self.run.stop("interrupted", unreadable)
+            await self.run.unwind(call)
         return await repeat() if values.lost > lost and call.operation.effect is Effect.READ else value
 
     def matters(self, record: CallRecord) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
@@ -45,6 +46,8 @@ class LostValue:
 
 class Values(records.RecordCodec):
     """The journal's codec. `blobs` gathers what the next write must store out of line."""
+
+    max_ranged = math.inf  # what was recorded must be read again
 
     def __init__(self, vault: Vault, read_blob: Callable[[str], bytes]) -> None:
         self.blobs: dict[str, bytes] = {}
@@ -98,7 +101,7 @@ class Values(records.RecordCodec):
         with suppress(Exception):
             attributes = {k: v for k, v in vars(error).items() if k != "__notes__"}
             parts = self.encode([list(error.__reduce__()[1]), list(error.args), attributes])
-            if len(text := dumps(parts)) <= MAX_MESSAGE and secrets.scrub(text) == text:
+            if len(text := dumps(parts)) <= MAX_MESSAGE and not secrets.occur_in_json(text):
                 data["parts"] = parts
         return dumps(data)
 
@@ -134,6 +137,9 @@ class Values(records.RecordCodec):
         data = super().encode_record(value, depth)
         if private := getattr(value, "__pydantic_private__", None):
             data["private"] = self.encode(private, depth)
+        given = getattr(value, "__pydantic_fields_set__", None)
+        if given is not None and (unset := [name for name in data["fields"] if name not in given]):
+            data["unset"] = unset  # a tool that applies only what was given must not clear the rest
         return data
 
     def encode_secret(self, value: Any) -> Json:
@@ -173,6 +179,8 @@ class Values(records.RecordCodec):
         if cls is None or not records.is_record(cls):
             return SimpleNamespace(**fields)
         record = records.rebuild(cls, fields)
+        if "unset" in data and records.is_model(cls):
+            record.__pydantic_fields_set__.difference_update(data["unset"])
         if "private" in data:
             object.__setattr__(record, "__pydantic_private__", self.decode(data["private"], depth))
         return record
