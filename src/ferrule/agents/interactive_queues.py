@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ferrule.core.bridge import Latch, wait
@@ -18,17 +18,25 @@ MAX_ITEMS = 10_000
 class Channel:
     """One queue. `put` works from any thread, and never waits."""
 
-    def __init__(self, name: str, lock: threading.Lock, wake: Callable[[], None]) -> None:
+    def __init__(self, name: str, queues: Queues) -> None:
         self.name = name
         self._items: deque[Any] = deque()
-        self._lock, self._wake = lock, wake
+        self._queues = queues
 
     def put(self, item: Any) -> None:
-        with self._lock:
+        with self._queues._lock:
             if len(self._items) >= MAX_ITEMS:
                 raise LimitExceeded(f"the queue {self.name} is full: {MAX_ITEMS:,} items wait for a turn")
             self._items.append(item)
-        self._wake()
+        self._queues._wake()
+
+    async def get(self) -> Any:
+        """Wait for the oldest item and take it. It is for a host that calls `handle` itself."""
+        while True:
+            await self._queues.wait([self.name])
+            with self._queues._lock:
+                if self._items:
+                    return self._items.popleft()
 
     def qsize(self) -> int:
         return len(self._items)
@@ -49,7 +57,7 @@ class Queues:
         if not (isinstance(name, str) and name.strip()):
             raise InvalidCall(f"a queue's name must be text, got {repr(name)[:60]}")
         with self._lock:
-            return self._channels.setdefault(name, Channel(name, self._lock, self._wake))
+            return self._channels.setdefault(name, Channel(name, self))
 
     def get_channel(self, name: str) -> Channel:
         if name not in self._channels:
