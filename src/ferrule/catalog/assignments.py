@@ -38,7 +38,7 @@ class Assignment:
 
 
 def assignments_in(function: FunctionType, constructor: bool) -> Iterator[Assignment]:
-    """Every assignment of a constructor; of another method, only those with an annotation."""
+    """Every assignment of a constructor but a lambda; of another method, only those with an annotation."""
     code = function.__code__
     if not code.co_argcount or _STORE_ATTR not in code.co_code[::2]:
         return
@@ -51,7 +51,7 @@ def assignments_in(function: FunctionType, constructor: bool) -> Iterator[Assign
     for node in sorted(statements, key=lambda node: node.lineno):
         if isinstance(node, ast.AnnAssign) and (name := _field_name(node.target, code.co_varnames[0])):
             yield Assignment(name, hints.resolve(ast.unparse(node.annotation), function), True)
-        elif isinstance(node, ast.Assign) and constructor:
+        elif isinstance(node, ast.Assign) and constructor and not isinstance(node.value, ast.Lambda):
             for target in node.targets:
                 if name := _field_name(target, code.co_varnames[0]):
                     yield Assignment(name, _guess(node.value, function), False)
