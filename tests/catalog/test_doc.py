@@ -10,8 +10,9 @@ import httpx
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 
-from ferrule.catalog.doc import doc, overview, search_members
+from ferrule.catalog.doc import doc
 from ferrule.catalog.marks import hidden, spec
+from ferrule.catalog.overview import overview, search_members
 from ferrule.core.operation import Operation
 
 

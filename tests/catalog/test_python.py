@@ -5,14 +5,14 @@ import io
 import pytest
 import wrapt
 
-from ferrule.catalog.doc import doc, search_members
+from ferrule.catalog.doc import doc
 from ferrule.catalog.marks import hidden, spec, tool
-from ferrule.catalog.members import field_of, methods_of
+from ferrule.catalog.members import field_of, methods_of, prefix_of
+from ferrule.catalog.overview import search_members
 from ferrule.catalog.python import (
     function_operation,
     operation_of,
     operations_of,
-    prefix_of,
     property_operation,
 )
 from ferrule.core.errors import ConfigError, NotFound

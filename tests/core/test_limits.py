@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 from decimal import Decimal
 from fractions import Fraction
 
@@ -15,6 +16,8 @@ from ferrule.core import secrets
 from ferrule.core.codec import Codec, dumps
 from ferrule.core.durations import seconds_in
 from ferrule.core.errors import InvalidCall
+from ferrule.gate import unknown
+from ferrule.gate.images import image_of
 from ferrule.gate.rules import Policy
 from ferrule.journal.records import check_id
 
@@ -73,6 +76,25 @@ def test_the_latest_secrets_of_six_characters_are_masked():
     assert secrets.scrub("12345 123456") == f"12345 {secrets.MASK}"
     secrets.remember("one more")
     assert secrets.scrub("123456") == "123456"
+
+
+def test_a_field_is_kept_up_to_256_kib():
+    assert image_of("x" * ((256 << 10) - 8), None).opaque is None
+    assert "more than 256" in image_of("x" * ((256 << 10) + 1), None).opaque
+
+
+async def test_a_reconcile_that_takes_too_long_leaves_it_to_a_person(runtime, monkeypatch, caplog):
+    monkeypatch.setattr(unknown, "RECONCILE_TIMEOUT_S", 0.02)
+    over = threading.Event()
+
+    @tool(reconcile=lambda key: over.wait(60))
+    async def pay():
+        raise ConnectionResetError
+
+    with pytest.raises(ferrule.OutcomeUnknown):
+        await pay()
+    over.set()
+    assert "it took longer than 0.02 s" in caplog.text
 
 
 class Sizes(Agent):

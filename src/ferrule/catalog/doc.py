@@ -1,14 +1,13 @@
-"""What models are told about an API: `doc` in full, `overview` within a budget, `search_members` by words."""
+"""What models are told about an API, in full. `overview` has what fits a budget."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ferrule.catalog.overview import overview, search_members
+from ferrule.catalog.overview import overview as overview
+from ferrule.catalog.overview import search_members as search_members
 from ferrule.catalog.page import DEFAULT_DEPTH, Page
 from ferrule.core.errors import InvalidCall
-
-__all__ = ["doc", "overview", "search_members"]
 
 
 def doc(*objs: Any, concise: bool = False, inline_depth: int | None = None) -> str:

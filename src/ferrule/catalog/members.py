@@ -18,22 +18,6 @@ from ferrule.catalog.layout import Field, Layout, Mode, hiding_in, is_function, 
 from ferrule.catalog.marks import unwrap
 from ferrule.core.operation import Operation
 
-__all__ = [
-    "Field",
-    "Members",
-    "Mode",
-    "View",
-    "field_of",
-    "hidden_names",
-    "members",
-    "method_of",
-    "methods_of",
-    "module_names",
-    "prefix_of",
-    "unsaved_names",
-    "unwrap",
-]
-
 _NOTHING: Mapping[str, Any] = {}
 
 
