@@ -122,3 +122,13 @@ async def test_the_longest_names_fit_postgresqls_indexes(database_url, monkeypat
         assert await ferrule.run(Customers().update, {"name": "\0"}, run_id=incompressible(2)) == {
             "name": "\0"
         }
+
+
+@pytest.mark.parametrize("leaf", [None, "x" * 1000], ids=["parts", "text"])
+@pytest.mark.parametrize("double", [lambda x: [x, x], lambda x: (x, x), lambda x: {"a": x, "b": x}])
+def test_a_value_whose_shared_parts_make_it_endless_is_given_up_on(values, leaf, double):
+    values.max_size, value = 100_000, leaf
+    for _ in range(60):
+        value = double(value)
+    assert "more than 100,000 bytes" in values.write_result(value)
+    assert values.read_result(values.write_result([leaf])) == [leaf]

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path, PurePath
 from typing import Any, Self, TypeAlias
 from uuid import UUID
@@ -97,11 +97,18 @@ class Codec:
     max_ranged: float = 1_000_000
     """How many numbers one value's ranges may hold. Each is a few bytes, and may be turned into a list."""
 
-    _ranged = 0
+    max_size: float = inf
+    """Roughly, as indented text. Shared parts, such as YAML's aliases, can make a small value endless."""
+
+    _ranged = _size = 0
 
     def encode(self, value: Any, depth: int = 0) -> Json:
         kind = type(value)
+        if not depth:
+            self._size = 0
         if kind is str or kind is bool or value is None:
+            if kind is str and len(value) > 64:
+                self._count(len(value))
             return value
         if (kind is int and value.bit_length() <= _PLAIN_INTEGER_BITS) or (kind is float and isfinite(value)):
             return value
@@ -110,6 +117,7 @@ class Codec:
         if kind is dict:
             return self.encode_mapping(value, depth + 1)
         if kind is list:
+            self._count(2 * (depth + 1) * (len(value) + 4))
             return [self.encode(item, depth + 1) for item in value]
         if kind in _COLLECTIONS:
             return self.encode_collection(value, kind, depth + 1)
@@ -120,11 +128,13 @@ class Codec:
         return self.encode_other(value, depth + 1)
 
     def encode_mapping(self, value: dict[Any, Any], depth: int) -> Json:
+        self._count(2 * depth * (len(value) + 4))
         if TAG not in value and _ONLY_TEXT.issuperset(map(type, value)):
             return {key: self.encode(item, depth) for key, item in value.items()}
         return {TAG: "dict", "v": [[self.encode(k, depth), self.encode(v, depth)] for k, v in value.items()]}
 
     def encode_collection(self, value: Any, kind: type, depth: int) -> Json:
+        self._count(2 * depth * (len(value) + 4))
         items = [self.encode(item, depth) for item in value]
         if kind is set or kind is frozenset:
             items.sort(key=dumps)
@@ -159,6 +169,11 @@ class Codec:
         """What stands for an object that is not data."""
         raise CodecError(f"a {type(value).__name__} is not data")
 
+    def _count(self, size: int) -> None:
+        self._size += size
+        if self._size > self.max_size:
+            raise CodecError(f"as indented text, it would take more than {self.max_size:,} bytes")
+
     def decode(self, data: Json, depth: int = 0) -> Any:
         kind = type(data)
         if kind is not list and kind is not dict:
@@ -187,7 +202,7 @@ class Codec:
         if tag == "dict":
             return {self.decode(key, depth): self.decode(item, depth) for key, item in data["v"]}
         if tag == "range":
-            return self._counted(range(*data["v"]))
+            return self._within_ranged(range(*data["v"]))
         if tag == "value":
             return self._portable(data["type"]).from_fields(self.decode(data["fields"], depth - 1))
         return self.decode_other(data, depth)
@@ -195,7 +210,7 @@ class Codec:
     def decode_other(self, data: dict[str, Json], depth: int) -> Any:
         raise CodecError(f"unknown kind of value: {str(data[TAG])[:40]}")
 
-    def _counted(self, value: range) -> range:
+    def _within_ranged(self, value: range) -> range:
         self._ranged += max(-((value.start - value.stop) // value.step), 0)  # `len` can overflow
         if self._ranged > self.max_ranged:
             raise CodecError(f"a value's ranges may hold at most {self.max_ranged:,} numbers")

@@ -48,6 +48,7 @@ class Values(records.RecordCodec):
     """The journal's codec. `blobs` gathers what the next write must store out of line."""
 
     max_ranged = math.inf  # what was recorded must be read again
+    max_size = 2 * MAX_VALUE  # only an estimate, so `_blob` has the last word
 
     def __init__(self, vault: Vault, read_blob: Callable[[str], bytes]) -> None:
         self.blobs: dict[str, bytes] = {}
