@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from ferrule import ConfigError, RetryConfig
-from ferrule.runtime.project import MAX_SETTINGS_BYTES, find_project, load_project
+from ferrule.runtime.project import find_project, load_project
+from ferrule.runtime.project_file import MAX_SETTINGS_BYTES
 
 SETTINGS = """\
 model = "openai/small"
@@ -58,6 +59,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path, saved):
         ('\nmodel = "gpt-5"', 2, "not a model name"),
         ('\n\nserve = ["support.py"]', 3, "serve must be a list"),
         ('approval_expires = "soon"', 1, "length of time"),
+        (f"[server]\ngrace_s = {10**400}", 2, "a number of seconds"),
         ('approval_expires = "36501d"', 1, "100 years at most"),
         ("[limits]\nturns = 5\ntokns = 5", 3, "did you mean tokens"),
         ("[limits]\nturns = 5\ntokens = 0", 3, "above 0"),

@@ -107,8 +107,9 @@ class Wire:
 
     def _request(self, ask: Ask, more: Mapping[str, str], silence_s: float | None) -> Any:
         if self._session is None:
+            # The server refuses what is too much. A queue here would time out calls that were never sent.
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=256), cookie_jar=aiohttp.DummyCookieJar()
+                connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
             )
             loop.closers.add(self.close)
         return self._session.request(

@@ -14,7 +14,7 @@ from ferrule.core.extras import require
 PREFIX = "FERRULE_TEMPORAL_"
 DEFAULT_PORT = 7233
 MAX_PEM_BYTES = 1024 * 1024
-_NAMES = ("ADDRESS", "NAMESPACE", "API_KEY", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY", "TLS_SERVER_NAME")
+NAMES = ("ADDRESS", "NAMESPACE", "API_KEY", "TLS", "TLS_CA", "TLS_CERT", "TLS_KEY", "TLS_SERVER_NAME")
 _ADDRESS = re.compile(r"(?P<host>[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
@@ -33,13 +33,13 @@ class TemporalSettings:
 
 def from_environment() -> TemporalSettings | None:
     """None on one machine."""
-    given = {name: text for name in _NAMES if (text := os.environ.get(PREFIX + name, "").strip())}
+    given = {name: text for name in NAMES if (text := os.environ.get(PREFIX + name, "").strip())}
     if "ADDRESS" not in given:
         return None
     require("cluster", f"{PREFIX}ADDRESS")
     for name in os.environ:  # a misspelt one could leave TLS off
-        if name.startswith(PREFIX) and name.removeprefix(PREFIX) not in _NAMES:
-            raise ConfigError(f"{name} is not a setting{nearest(name, [PREFIX + each for each in _NAMES])}")
+        if name.startswith(PREFIX) and name.removeprefix(PREFIX) not in NAMES:
+            raise ConfigError(f"{name} is not a setting{nearest(name, [PREFIX + each for each in NAMES])}")
     if api_key := given.get("API_KEY"):
         secrets.remember(api_key)
         if not re.fullmatch(r"[!-~]+", api_key):

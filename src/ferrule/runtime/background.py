@@ -6,7 +6,6 @@ import asyncio
 import contextvars
 import json
 import logging
-import os
 import time
 from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
@@ -23,7 +22,7 @@ from ferrule.gate.inbox import Waiting
 from ferrule.gate.options import RunOptions
 from ferrule.journal import budgets, calls, runs
 from ferrule.journal.blobs import BucketAway
-from ferrule.journal.records import RunRecord
+from ferrule.journal.records import RunRecord, new_run_id
 from ferrule.runtime.handle import RunHandle
 from ferrule.store.database import Database
 from ferrule.store.writer import JournalAway, JournalUnwritable
@@ -217,7 +216,7 @@ def fruitless_resumes(db: Database, run: RunRecord) -> int:
 def _new_id(method: str) -> str:
     """A call that is entered again finds the runs that it started before."""
     if (call := enclosing_call()) is None:
-        return f"{int(time.time()):08x}{os.urandom(4).hex()}"
+        return new_run_id()
     kind = f"start:{method}"
     with call.run.lock:
         ordinal = call.ordinals[kind] = call.ordinals.get(kind, 0) + 1

@@ -12,10 +12,11 @@ from ferrule.core.errors import RunOwned, Unavailable
 from ferrule.core.response import describe
 from ferrule.gate.entry import FOLLOW_S
 from ferrule.gate.inbox import Waiting, any_decided, still_pending
-from ferrule.journal import approvals, runs
+from ferrule.journal import runs
 from ferrule.journal.records import RunRecord, RunStatus
 from ferrule.journal.values import description_of
-from ferrule.journal.views import Approval, approval_view
+from ferrule.journal.views import Approval
+from ferrule.runtime.waiting import awaited_by
 
 if TYPE_CHECKING:
     from ferrule.runtime.runtime import Runtime
@@ -60,9 +61,7 @@ class RunHandle:
     @property
     def approvals(self) -> list[Approval]:
         """What it waits for."""
-        record, journal = self._record(), self._runtime.journal
-        found = approvals.of_run(journal.db, record.key) if record else []
-        return [approval_view(journal.values(), a, record) for a in found if record and a.status == "pending"]
+        return awaited_by(self._runtime.journal, record) if (record := self._record()) else []
 
     async def result(self, *, wait: bool = True) -> Any:
         """Waits for the run's end, resuming it if need be. With `wait=False` it raises `Waiting` instead.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -72,7 +71,7 @@ def check_front(name: str) -> str:
 
 def check_setting(key: str, value: Any) -> Any:
     """The value as `ServerSettings` holds it."""
-    number = value if type(value) in (int, float) and math.isfinite(value) else -1
+    number = value if type(value) in (int, float) and abs(value) < 2**63 else -1
     if key == "host":
         fits, wanted = isinstance(value, str) and bool(value.strip()), 'an address such as "127.0.0.1"'
         value = value.strip().strip("[]").lower() if fits else value
@@ -94,7 +93,7 @@ def check_setting(key: str, value: Any) -> Any:
     elif key in _SECONDS:
         fits, wanted = number > 0 or (number == 0 and key != "read_timeout_s"), "a number of seconds"
     else:
-        fits, wanted = type(value) is int and value > 0, "a whole number above 0"
+        fits, wanted = type(value) is int and number > 0, "a whole number above 0"
     if not fits:
         raise ConfigError(f"{key} must be {wanted}, got {value!r:.60}")
     return value

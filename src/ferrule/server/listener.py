@@ -13,6 +13,7 @@ from typing import Any
 
 import uvicorn
 
+from ferrule.core.descriptors import allow_many_descriptors
 from ferrule.core.errors import ConfigError
 from ferrule.runtime.periodic_mining import keep_mining
 from ferrule.runtime.runtime import Runtime
@@ -29,6 +30,7 @@ def listen(settings: ServerSettings) -> socket.socket:
     if not any(map(settings.serves, FRONTS)):
         why = "every front is off" if settings.loopback else f"{settings.host} is beyond loopback"
         raise ConfigError(f"{why}, so name the fronts to serve: --enable {' --enable '.join(FRONTS)}")
+    allow_many_descriptors()
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, settings.port), family=family, backlog=2048)

@@ -22,9 +22,9 @@ from ferrule.core.principal import Principal
 from ferrule.gate.ambient import enclosing_call
 from ferrule.gate.call import Call
 from ferrule.gate.options import RunOptions
-from ferrule.journal import approvals, runs
+from ferrule.journal import runs
 from ferrule.journal.records import RunRecord, RunStatus, check_id
-from ferrule.journal.views import Approval, RunInfo, approval_view, run_view
+from ferrule.journal.views import Approval, RunInfo, run_view
 from ferrule.mcp.managed.pool import clash
 from ferrule.runtime.access import aliases, events
 from ferrule.runtime.access.builtin import BUILTIN
@@ -32,6 +32,7 @@ from ferrule.runtime.access.calling import OnWait, OutsideCall
 from ferrule.runtime.access.events import RunEvent
 from ferrule.runtime.access.listings import Listing, Listings
 from ferrule.runtime.factories import Reference
+from ferrule.runtime.waiting import awaited_by
 
 if TYPE_CHECKING:
     from ferrule.runtime.admin.runs import Cancelled
@@ -192,9 +193,7 @@ class Access:
 
     async def approvals(self, run_id: str) -> builtins.list[Approval]:
         """What one of its runs waits for."""
-        run, journal = self._own(run_id), self._runtime.journal
-        pending = (each for each in approvals.of_run(journal.db, run.key) if each.status == "pending")
-        return [approval_view(journal.values(), each, run) for each in pending]
+        return awaited_by(self._runtime.journal, self._own(run_id))
 
     async def runs(
         self, status: RunStatus | None = None, limit: int = 50, before: str | None = None

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ferrule.core.errors import NotFound, nearest
 from ferrule.core.operation import Operation
@@ -15,18 +14,23 @@ if TYPE_CHECKING:
 BUILTIN = "builtin:"
 """In a run's reference, in place of a module."""
 
-SOURCES: tuple[tuple[Mode, str], ...] = (
-    ("code", "ferrule.runtime.code_mode.operations:operations"),
-    ("tools", "ferrule.runtime.delegation.operations:operations"),
-)
-"""The mode in which they are offered, and `module:function`, which takes the runtime and gives them."""
 
-PER_TENANT: tuple[str, ...] = ("ferrule.services.connectors:operations_for",)
-"""`module:function`, which takes the gate and a tenant, and gives the same objects until they change."""
+def builtin_operations(runtime: Runtime) -> dict[Mode, dict[str, Operation]]:
+    """By the mode in which they are offered."""
+    from ferrule.runtime.code_mode.operations import operations as code_mode
+    from ferrule.runtime.delegation.operations import operations as delegation
+
+    return {
+        "code": {each.name: each for each in code_mode(runtime)},
+        "tools": {each.name: each for each in delegation(runtime)},
+    }
 
 
 def tenant_operations(runtime: Runtime, tenant: str) -> list[Operation]:
-    return [each for source in PER_TENANT for each in _function(source)(runtime.gate, tenant)]
+    """Its connectors', which are the same objects until they change."""
+    from ferrule.services.connectors import operations_for
+
+    return list(operations_for(runtime.gate, tenant))
 
 
 def is_per_tenant(name: str) -> bool:
@@ -39,15 +43,3 @@ def tenant_operation(runtime: Runtime, tenant: str, name: str) -> Operation | No
     if offered and name not in offered:
         raise NotFound(f"there is no tool named {name[:200]}{nearest(name, offered)}")
     return offered.get(name)
-
-
-def builtin_operations(runtime: Runtime) -> dict[Mode, dict[str, Operation]]:
-    found: dict[Mode, dict[str, Operation]] = {"tools": {}, "code": {}}
-    for mode, source in SOURCES:
-        found[mode] |= {each.name: each for each in _function(source)(runtime)}
-    return found
-
-
-def _function(source: str) -> Any:
-    module, _, name = source.partition(":")
-    return getattr(import_module(module), name)

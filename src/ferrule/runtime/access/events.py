@@ -9,10 +9,11 @@ from typing import Literal
 
 from ferrule.core.bridge import wait
 from ferrule.core.errors import InvalidCall, NotFound
-from ferrule.journal import approvals, calls, runs
+from ferrule.journal import calls, runs
 from ferrule.journal.journal import Journal
 from ferrule.journal.records import RunRecord
-from ferrule.journal.views import Approval, CallInfo, RunInfo, approval_view, call_view, run_view
+from ferrule.journal.views import Approval, CallInfo, RunInfo, call_view, run_view
+from ferrule.runtime.waiting import awaited_by
 
 POLL_S = 0.05
 PAGE = 500
@@ -56,11 +57,10 @@ async def follow(
         if now.owner and not journal.owners.alive(now.owner):
             await journal.sweep()
         elif now.status == "waiting":
-            pending = [each for each in approvals.of_run(db, run.key) if each.status == "pending"]
+            pending = awaited_by(journal, now)
             if {each.id for each in pending} - told:
                 told.update(each.id for each in pending)
-                views = tuple(approval_view(values, each, now) for each in pending)
-                yield RunEvent(id=after, type="waiting", approvals=views)
+                yield RunEvent(id=after, type="waiting", approvals=tuple(pending))
         elif now.status != "running" and not about_to_resume(now):
             yield RunEvent(id=after, type="end", run=run_view(values, now))
             return

@@ -14,15 +14,16 @@ from ferrule.core.errors import ConfigError, InvalidCall, NotFound
 from ferrule.core.principal import Principal
 from ferrule.gate.ambient import CALLER
 from ferrule.gate.gate import Gate
-from ferrule.journal import approvals, calls
+from ferrule.journal import calls
 from ferrule.journal.records import CallStatus, RunRecord, RunStatus
-from ferrule.journal.views import Approval, approval_view, call_view, moment, summary
+from ferrule.journal.views import Approval, call_view, moment, summary
 from ferrule.runtime.admin.choosing import Name
 from ferrule.runtime.admin.sessions import Sessions
 from ferrule.runtime.chats import turns
 from ferrule.runtime.chats.chat import MAX_MESSAGE
 from ferrule.runtime.chats.companion import CompanionChat, chat_id
 from ferrule.runtime.delegation.reports import is_going
+from ferrule.runtime.waiting import awaited_by
 
 MAX_STEPS = 50
 MAX_TITLE = 60
@@ -135,7 +136,7 @@ class Chats:
         journal, values = self._journal, self._journal.values()
         turn, own = turns.turn_view(journal, run), run.name.rpartition(".")[0] + "."
         made = [each for each in calls.tool_calls(journal.db, run) if not each.name.startswith(own)]
-        pending = [each for each in approvals.of_run(journal.db, run.key) if each.status == "pending"]
+        pending = awaited_by(journal, run)
         steps = (call_view(values, each) for each in made[-MAX_STEPS:])
         return TurnInfo(
             run_id=run.id,
@@ -153,7 +154,7 @@ class Chats:
             ),
             calls=len(made),
             replies=tuple(turn.replies),
-            approvals=tuple(approval_view(values, each, run) for each in pending),
+            approvals=tuple(pending),
             error=turn.error,
             tokens=turn.tokens,
             created_at=moment(run.created_at),

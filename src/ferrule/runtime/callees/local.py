@@ -12,11 +12,12 @@ from ferrule.core.bridge import Latch, wait
 from ferrule.core.errors import RunOwned, Unavailable
 from ferrule.gate.inbox import request_for
 from ferrule.gate.run import Run
-from ferrule.journal import approvals, runs
+from ferrule.journal import runs
 from ferrule.journal.records import FINISHED, RunRecord
-from ferrule.journal.views import approval_view, run_view
+from ferrule.journal.views import run_view
 from ferrule.runtime.callees.callee import Standing
 from ferrule.runtime.delegation.reports import is_going
+from ferrule.runtime.waiting import awaited_by
 
 if TYPE_CHECKING:
     from collections.abc import Coroutine
@@ -69,9 +70,8 @@ async def standing_of(runtime: Runtime, run: RunRecord, output: Callable[[RunRec
         return Standing(status="failed", why=run_view(journal.values(), run).error or f"it was {run.status}")
     if is_going(run) and run.factory:
         runtime.background.look_after(run.factory)
-    if pending := [each for each in approvals.of_run(journal.db, run.key) if each.status == "pending"]:
-        asked = (request_for(approval_view(journal.values(), each, run)) for each in pending)
-        return Standing(status="waiting", why="; ".join(asked))
+    if pending := awaited_by(journal, run):
+        return Standing(status="waiting", why="; ".join(map(request_for, pending)))
     if is_going(run):
         return Standing(status="running")
     # It has not failed for good, and to call it again would repeat what it has done.

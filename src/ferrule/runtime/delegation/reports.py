@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from ferrule.gate.inbox import request_for
-from ferrule.journal import approvals
 from ferrule.journal.records import FINISHED, RunRecord
-from ferrule.journal.views import approval_view, summary
+from ferrule.journal.views import summary
 from ferrule.runtime.access.events import RunEvent, about_to_resume
 from ferrule.runtime.chats import turns
+from ferrule.runtime.waiting import awaited_by
 
 if TYPE_CHECKING:
     from ferrule.journal.journal import Journal
@@ -45,9 +45,9 @@ def report_on(journal: Journal, conversation: int, run: RunRecord) -> Report:
         error = turn.error or f"the run was {run.status}"
         return Report(status="failed", error=error, next=None if run.status in FINISHED else resume, **facts)
     poll = f"agent_result(conversation_id={conversation})"
-    if not (pending := [each for each in approvals.of_run(journal.db, run.key) if each.status == "pending"]):
+    if not (pending := awaited_by(journal, run)):
         return Report(status="running", next=f"It is still at work. Ask again with {poll}.", **facts)
-    asked = "; ".join(request_for(approval_view(journal.values(), each, run)) for each in pending)
+    asked = "; ".join(map(request_for, pending))
     advice = f"Tell the user that {asked}. It then goes on by itself: ask again with {poll}."
     return Report(status="waiting", approvals=tuple(each.id for each in pending), next=advice, **facts)
 
