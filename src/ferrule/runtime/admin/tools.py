@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ferrule.catalog.marks import tool
+from ferrule.core.errors import NotFound, nearest
 from ferrule.core.operation import Operation
 from ferrule.gate.ambient import CALLER
 from ferrule.gate.gate import Gate
@@ -25,7 +26,7 @@ class ToolInfo:
     destructive: bool
     server: str
     """The MCP server that it comes from, if any."""
-    input_schema: dict[str, Any]
+    input_schema: dict[str, Any] | None
     output_schema: dict[str, Any] | None
 
 
@@ -42,20 +43,29 @@ class Tools:
 
     @tool(effect="read")
     async def list(
-        self, query: Annotated[str, Field(max_length=1000)] = "", limit: Annotated[int, Field(ge=1)] = 20
+        self,
+        query: Annotated[str, Field(max_length=1000)] = "",
+        limit: Annotated[int, Field(ge=1)] = 20,
+        schemas: bool = True,
     ) -> builtins.list[ToolInfo]:
         """What the project and the `everywhere` MCP servers offer; or with a query, the best matches.
 
         Args:
             limit: How many matches a query gives.
+            schemas: If false, they are left null, and the listing is smaller and quicker.
         """
-        runtime, tenant = self._gate.runtime, CALLER.get().tenant
-        await runtime.servers.discover(tenant)
-        catalog, _ = runtime.servers.catalog(tenant, await runtime.load())
-        found = [*catalog, *tenant_operations(runtime, tenant)]
+        found = await self._offered()
         if query.strip():
-            found = await runtime.retrieval.tools.search(found, query, limit)
-        return [_view(operation) for operation in found]
+            found = await self._gate.runtime.retrieval.tools.search(found, query, limit)
+        return [_view(operation, schemas=schemas) for operation in found]
+
+    @tool(effect="read")
+    async def show(self, name: str) -> ToolInfo:
+        """One tool, with its schemas."""
+        known = {each.name: each for each in await self._offered()}
+        if name not in known:
+            raise NotFound(f"there is no tool named {name[:200]}{nearest(name[:200], [*known][:200])}")
+        return _view(known[name], schemas=True)
 
     @tool(effect="read")
     async def outages(self) -> builtins.list[Outage]:
@@ -71,8 +81,14 @@ class Tools:
                 found.append(Outage(member.name, why or "it is not working"))
         return found
 
+    async def _offered(self) -> builtins.list[Operation]:
+        runtime, tenant = self._gate.runtime, CALLER.get().tenant
+        await runtime.servers.discover(tenant)
+        catalog, _ = runtime.servers.catalog(tenant, await runtime.load())
+        return [*catalog, *tenant_operations(runtime, tenant)]
 
-def _view(operation: Operation) -> ToolInfo:
+
+def _view(operation: Operation, *, schemas: bool) -> ToolInfo:
     return ToolInfo(
         name=operation.name,
         description=operation.description,
@@ -80,6 +96,6 @@ def _view(operation: Operation) -> ToolInfo:
         approval=operation.approval,
         destructive=operation.destructive,
         server=operation.server,
-        input_schema=operation.signature.input_schema,
-        output_schema=operation.signature.output_schema,
+        input_schema=operation.signature.input_schema if schemas else None,
+        output_schema=operation.signature.output_schema if schemas else None,
     )

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from markdown_it import MarkdownIt
+from functools import cache
+from typing import TYPE_CHECKING
+
 from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 MAX_MARKDOWN = 100_000
 """Characters. Anything longer is shown as plain text, which costs nothing to parse."""
 
 
-class _Parser(MarkdownIt):
-    def validateLink(self, url: str) -> bool:
-        return url.lower().startswith(("https://", "http://", "mailto:"))
+@cache
+def parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt
 
+    class WebLinksOnly(MarkdownIt):
+        def validateLink(self, url: str) -> bool:
+            return url.lower().startswith(("https://", "http://", "mailto:"))
 
-_PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+    return WebLinksOnly("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
 
 def markdown(text: str) -> Markup:
     if len(text) > MAX_MARKDOWN:
         return Markup('<pre class="code">{}</pre>').format(text)
-    tokens = _PARSER.parse(text)
+    tokens = parser().parse(text)
     for token in tokens:
         token.attrs.pop("style", None)  # a column's alignment, which the content security policy refuses
         if token.type in ("heading_open", "heading_close"):
@@ -28,4 +36,4 @@ def markdown(text: str) -> Markup:
         for inner in token.children or ():
             if inner.type == "link_open":
                 inner.attrs |= {"rel": "noopener noreferrer nofollow", "target": "_blank"}
-    return Markup(f'<div class="prose">{_PARSER.renderer.render(tokens, _PARSER.options, {})}</div>')
+    return Markup(f'<div class="prose">{parser().renderer.render(tokens, parser().options, {})}</div>')

@@ -20,9 +20,11 @@ async def prepare(runtime: Runtime) -> None:
 
 def _pieces(runtime: Runtime) -> Iterator[object]:
     yield None  # the server starts first
+    from ferrule.server.console.markdown import parser
     from ferrule.server.console.rendering import TEMPLATES
 
     yield import_module("ferrule.server.console.front")
+    yield parser()
     for area in _AREAS:
         yield runtime.admin_operation(f"{area}.list")
     for operation in runtime.catalog:

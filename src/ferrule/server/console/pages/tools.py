@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from ferrule.core.errors import InvalidCall, NotFound, fault_of, nearest
+from ferrule.core.errors import InvalidCall, NotFound, fault_of
 from ferrule.core.response import describe
 from ferrule.gate.inbox import Waiting
 from ferrule.journal.activity import ToolStats
@@ -38,7 +38,7 @@ class Health:
 
 @routes.get("/tools")
 async def tools(visit: Visit) -> Response:
-    found = await visit.admin("tools.list", query=visit.text("q"), limit=MATCHES)
+    found = await visit.admin("tools.list", query=visit.text("q"), limit=MATCHES, schemas=False)
     found = [each for each in found if visit.text("effect") in ("", each.effect)]
     names = [each.name for each in found]
     start = names.index(after) + 1 if (after := visit.text("after")) in names else 0
@@ -50,7 +50,7 @@ async def tools(visit: Visit) -> Response:
 
 @routes.get("/tools/{name}")
 async def tool(visit: Visit, name: str) -> Response:
-    found = await _named(visit, name)
+    found = await visit.admin("tools.show", name=name)
     health = (await _health(visit, [found], await visit.admin("tools.outages")))[name]
     fields = fields_of(found.input_schema)
     return visit.render("tools/one.html", tool=found, health=health, fields=fields, key=_new_key())
@@ -88,13 +88,6 @@ async def _is_recorded(visit: Visit, run_id: str) -> bool:
         return bool(await visit.admin("runs.show", id=run_id, limit=1))
     except NotFound:
         return False
-
-
-async def _named(visit: Visit, name: str) -> ToolInfo:
-    known: dict[str, ToolInfo] = {each.name: each for each in await visit.admin("tools.list")}
-    if name not in known:
-        raise NotFound(f"there is no tool named {name[:200]}{nearest(name, list(known)[:200])}")
-    return known[name]
 
 
 async def _health(visit: Visit, tools: list[ToolInfo], outages: list[Outage]) -> dict[str, Health]:
