@@ -53,7 +53,7 @@ def read_rows(path: Path, id_field: str) -> Iterator[Row]:
             first = next((text for _, text in start if not _is_remark(text)), "").strip(_PADDING)
             if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or re.match(r"\{|\[\s*(\{|$)", first):
                 yield from _json_rows(chain(start, lines), path)
-            elif first:
+            elif first or not all(_is_remark(text) for _, text in lines):
                 yield from _csv_rows(start, lines, path, id_field)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
@@ -135,7 +135,8 @@ def _find_header(start: list[Line], path: Path, id_field: str) -> tuple[int, str
         widest = max(widest if any(widest) else [], *splits.values(), key=len)
     names = [printable(name.strip()[:40]) for name in widest[:20]]
     hint = nearest(id_field, names) or f"; the columns seem to be {', '.join(names)}"
-    raise ConfigError(f"{path} has no column {id_field[:60]} to take the ids from{hint}")
+    within = f" in its first {len(start)} lines" * (len(start) == MAX_LINES_BEFORE_HEADER)
+    raise ConfigError(f"{path} has no column {id_field[:60]} to take the ids from{within}{hint * any(names)}")
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -17,6 +17,7 @@ from ferrule.journal.standing import StandingApproval
 from ferrule.journal.views import Approval, CallInfo, RunInfo, approval_view, call_view, run_view
 from ferrule.runtime.admin.runs import Origin, origin_of
 
+Id = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 Reason = Annotated[str, Field(max_length=4000)]
 
 
@@ -42,10 +43,10 @@ class Approvals:
         return [approval_view(values, each, run) for each in found if (run := runs.get(db, each.run))]
 
     @tool(effect="read")
-    async def show(self, id: str, steps: Annotated[int, Field(ge=0, le=1000)] = 10) -> ApprovalDetail:
+    async def show(self, id: Id, steps: Annotated[int, Field(ge=0, le=1000)] = 10) -> ApprovalDetail:
         """One request, decided or not, with whose it is and the steps that led to it."""
         db, values = self._journal.db, self._journal.values()
-        found = approvals.get(db, id) if id.isprintable() else None
+        found = approvals.get(db, id)
         run = runs.get(db, found.run) if found else None
         if found is None or run is None or run.tenant != CALLER.get().tenant:
             raise NotFound(f"there is no request {id[:60]} for tenant {CALLER.get().tenant}")
@@ -63,7 +64,7 @@ class Approvals:
         return sum(approvals.count_pending(self._journal.db, CALLER.get().tenant).values())
 
     @tool(effect="idempotent")
-    async def approve(self, id: str, always: bool = False, choice: str | None = None) -> Approval:
+    async def approve(self, id: Id, always: bool = False, choice: str | None = None) -> Approval:
         """Let one call run, once, with exactly the arguments shown.
 
         Args:
@@ -73,12 +74,12 @@ class Approvals:
         return await decisions.approve(self._journal, CALLER.get(), id, always=always, choice=choice)
 
     @tool(effect="idempotent")
-    async def reject(self, id: str, reason: Reason = "") -> Approval:
+    async def reject(self, id: Id, reason: Reason = "") -> Approval:
         """Refuse a call. Its caller, and so the model, is given the reason."""
         return await decisions.reject(self._journal, CALLER.get(), id, reason)
 
     @tool(effect="idempotent")
-    async def answer(self, id: str, answer: dict[str, Any]) -> Approval:
+    async def answer(self, id: Id, answer: dict[str, Any]) -> Approval:
         """Answer a tool's question with the fields that its schema asks for. `reject` declines it."""
         from ferrule.mcp.elicitation import checked_answer
 
@@ -89,7 +90,7 @@ class Approvals:
     @tool(effect="idempotent")
     async def resolve(
         self,
-        id: str,
+        id: Id,
         outcome: Literal["done", "retry", "failed"],
         result: Any = None,
         reason: Reason = "",
@@ -115,7 +116,7 @@ class Approvals:
         return standing.listing(self._journal.db, CALLER.get().tenant)
 
     @tool(effect="idempotent")
-    async def revoke(self, id: str) -> StandingApproval:
+    async def revoke(self, id: Id) -> StandingApproval:
         """End a standing approval."""
         db, tenant = self._journal.db, CALLER.get().tenant
         if revoked := await db.write(lambda tx: standing.revoke(tx, tenant, id), durable=True):

@@ -83,7 +83,7 @@ class Connectors:
         return [self._stored(id) for id in table.versions(self._journal.db, CALLER.get().tenant)]
 
     @tool(effect="idempotent", destructive=True)
-    async def remove(self, id: str) -> ConnectorInfo:
+    async def remove(self, id: Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]) -> ConnectorInfo:
         """Remove a connector. Its credential stays."""
         removed = self._stored(id)
         await table.remove(self._journal.db, CALLER.get().tenant, id)

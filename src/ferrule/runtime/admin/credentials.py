@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 from typing import Annotated
 
 from pydantic import Field, SecretStr
@@ -26,6 +27,8 @@ class Credentials:
         text = value.get_secret_value().removeprefix("\ufeff").strip()
         if not 0 < len(text) <= MAX_LENGTH:
             raise InvalidCall(f"a credential has from 1 to {MAX_LENGTH:,} characters, got {len(text):,}")
+        if re.search("[\ud800-\udfff]", text):
+            raise InvalidCall("a credential must be text in UTF-8; encode other bytes, as with base64")
         return await credentials.store(self._journal, CALLER.get().tenant, name, text)
 
     @tool(effect="read")

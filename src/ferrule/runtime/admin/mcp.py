@@ -279,8 +279,6 @@ class Mcp:
         """What `import` would do."""
         return importing.preview(self._table, importing.read(path, agent, only, self._project))
 
-    detect = plan_import
-
     @tool(effect="idempotent")
     async def import_(
         self, path: Text | None = None, agent: Text | None = None, only: Texts = (), replace: bool = False
