@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ferrule.catalog.overview import overview as overview
-from ferrule.catalog.overview import search_members as search_members
 from ferrule.catalog.page import DEFAULT_DEPTH, Page
 from ferrule.core.errors import InvalidCall
 
