@@ -12,8 +12,7 @@ from PIL import ImageDraw
 from pydantic import BaseModel, SecretStr
 
 import ferrule
-from ferrule import Agent, FakeLLMClient, Image, OutcomeUnknown, tool
-from ferrule.models import ModelUnavailable
+from ferrule import Agent, FakeLLMClient, Image, ModelUnavailable, OutcomeUnknown, tool
 
 HERE = Path(__file__).parent
 

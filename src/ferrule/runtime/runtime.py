@@ -378,7 +378,7 @@ class Runtime(Administering):
     def client_named(self, name: str) -> LLMClient:
         """With the project's options for its provider. Callers choose names, so only so many are kept."""
         if (client := self._clients.get(name)) is None:
-            from ferrule.models import get_llm_client
+            from ferrule.models.client import get_llm_client
 
             client = get_llm_client(name, **self.project.options_for(name))
             if len(self._clients) < MAX_CLIENTS:
