@@ -19,8 +19,8 @@ from ferrule.agents.interactive import RespondResult as RespondResult
 from ferrule.agents.settings import ExecutionConfig as ExecutionConfig
 from ferrule.agents.settings import RenderConfig as RenderConfig
 from ferrule.agents.settings import TruncationConfig as TruncationConfig
-from ferrule.agents.skills_commands import run_slash_command as run_slash_command
-from ferrule.agents.skills_registry import SkillRegistry as SkillRegistry
+from ferrule.agents.skills.commands import run_slash_command as run_slash_command
+from ferrule.agents.skills.registry import SkillRegistry as SkillRegistry
 from ferrule.agents.strategies import CodeActConfig as CodeActConfig
 from ferrule.agents.strategies import CodeActStrategy as CodeActStrategy
 from ferrule.agents.strategies import PredictConfig as PredictConfig
