@@ -2,8 +2,8 @@
 
 A run makes its `once` calls, from a flow or from one cell of sandbox code, and then waits for an approval.
 Once that is given, a fresh process opens a copy of the home. The time is from its call to resume until the
-result, so it includes what is imported on first use and, for code, starting the helper. No recorded call may
-run again. Medians of 3 processes.
+result, so it includes what is imported on first use and, for code, starting the forkserver. No recorded call
+may run again. Medians of 3 processes.
 """
 
 import shutil

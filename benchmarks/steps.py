@@ -2,7 +2,7 @@
 
 A step is one model call and one trivial tool call, against a scripted chat-completions server in another
 process that answers at once. The CPU time of a whole run, its start and its last reply included, is divided
-by its steps. ferrule's includes its helper interpreter, its sandboxes and the journal, and its tool is a
+by its steps. ferrule's includes its forkserver, its sandboxes and the journal, and its tool is a
 `once` call; no peer has a process sandbox or a journal. smolagents runs its `CodeAgent`. Medians of 3 batches
 after a warm-up: 20 runs of 10 steps and 2 of 100 for ferrule, and half as many for each peer.
 """

@@ -12,7 +12,7 @@ class Doubler:
 
 
 async def ready_s(count: int) -> list[float]:
-    """Until each sandbox has run a first cell. The first of them also starts the helper."""
+    """Until each sandbox has run a first cell. The first of them also starts the forkserver."""
     names = {"self": {"$": "handle", "ref": "self", "type": "Doubler", "methods": {"double": "sync"}}}
     samples = []
     for n in range(count):

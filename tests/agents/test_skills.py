@@ -175,7 +175,7 @@ async def test_a_module_of_the_project_is_imported_in_the_sandbox(tmp_path, monk
 
 
 def test_without_a_jail_a_module_needs_the_opt_in(monkeypatch):
-    for module in ("ferrule.sandbox", "ferrule.agents.skills"):
+    for module in ("ferrule.sandbox", "ferrule.agents.skills.held"):
         monkeypatch.setattr(f"{module}.jail_status", lambda: JailStatus(False, "only Linux has a jail"))
 
     class Trusting(Worker):

@@ -5,7 +5,7 @@ import pytest
 
 from ferrule.core.errors import GenerationError
 from ferrule.core.media import Audio, File, Image, Video
-from ferrule.models import ChatMessage, ModelRequest, ToolCall, Usage
+from ferrule.models.contract import ChatMessage, ModelRequest, ToolCall, Usage
 from tests.support.conversations import PNG, SYSTEM, TASK, answered, ask
 from tests.support.model_server import SIGNATURE, Error, Raw, Reply
 

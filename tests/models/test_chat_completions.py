@@ -5,7 +5,8 @@ from pydantic import BaseModel
 
 from ferrule.core.errors import GenerationError
 from ferrule.core.media import Audio, File, Image, Video
-from ferrule.models import ChatMessage, ModelRequest, ModelUnavailable, ToolCall, Usage, tool_calls_in
+from ferrule.models.contract import ChatMessage, ModelRequest, ModelUnavailable, ToolCall, Usage
+from ferrule.models.reading import tool_calls_in
 from tests.support.conversations import PNG, SYSTEM, TASK, answered, ask
 from tests.support.model_server import Error, Raw, Reply
 

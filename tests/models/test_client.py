@@ -4,7 +4,8 @@ import logging
 import pytest
 
 from ferrule.core.errors import ConfigError
-from ferrule.models import ChatMessage, CompletionClient, RetryConfig, ToolCall, Usage, get_llm_client
+from ferrule.models.client import CompletionClient, RetryConfig, get_llm_client
+from ferrule.models.contract import ChatMessage, ToolCall, Usage
 from tests.support.conversations import answered, ask
 from tests.support.model_server import KEY, Error, Raw, Reply
 

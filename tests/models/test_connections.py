@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ferrule.models import ChatMessage
+from ferrule.models.contract import ChatMessage
 from tests.support.commands import eventually
 from tests.support.conversations import ask
 from tests.support.model_server import Reply
@@ -16,7 +16,9 @@ from tests.support.waiting import until
 # Every way in which a program can leave a client behind, in one process because the SDK is slow to import.
 CARELESS = """
 import asyncio, gc, os, sys, threading
-from ferrule.models import ChatMessage, ModelRequest, get_llm_client
+from ferrule.models.contract import ChatMessage
+from ferrule.models.contract import ModelRequest
+from ferrule.models.client import get_llm_client
 
 def client():
     return get_llm_client(os.environ["FERRULE_MODEL"])

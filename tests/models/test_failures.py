@@ -9,14 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from ferrule.core.errors import ConfigError
-from ferrule.models import (
-    CompletionClient,
-    ContextOverflow,
-    ModelUnavailable,
-    RetryConfig,
-    client,
-    connections,
-)
+from ferrule.models import client, connections
+from ferrule.models.client import CompletionClient, RetryConfig
+from ferrule.models.contract import ContextOverflow, ModelUnavailable
 from tests.support.conversations import ask
 from tests.support.model_server import HANG_UP, KEY, Error, Raw, Reply
 

@@ -3,7 +3,9 @@ import asyncio
 import pytest
 
 from ferrule.core.errors import ConfigError, GenerationError
-from ferrule.models import ChatMessage, FakeLLMClient, LLMResponse, ToolCall, arguments_of
+from ferrule.models.contract import ChatMessage, LLMResponse, ToolCall
+from ferrule.models.fake import FakeLLMClient
+from ferrule.models.reading import arguments_of
 from tests.support.conversations import TASK, answered, ask
 
 

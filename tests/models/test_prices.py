@@ -6,15 +6,9 @@ from hypothesis import strategies as st
 
 from ferrule.core.errors import ConfigError
 from ferrule.core.media import File, Image
-from ferrule.models import (
-    ChatMessage,
-    FakeLLMClient,
-    Price,
-    Usage,
-    cost_of,
-    estimate_tokens,
-    most_it_can_cost,
-)
+from ferrule.models.contract import ChatMessage, Usage
+from ferrule.models.fake import FakeLLMClient
+from ferrule.models.prices import Price, cost_of, estimate_tokens, most_it_can_cost
 from tests.support.conversations import PNG, ask
 
 MINE = {"openai/mine": Price(2, 10, cache_read="0.2", cache_write=2.5)}

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ferrule.models import ToolCall, arguments_of, code_in, json_in, tool_calls_in
+from ferrule.models.contract import ToolCall
+from ferrule.models.reading import arguments_of, code_in, json_in, tool_calls_in
 from tests.support.conversations import ask
 from tests.support.model_server import Reply
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ferrule.models import arguments_of, code_in, tool_calls_in
+from ferrule.models.reading import arguments_of, code_in, tool_calls_in
 from tests.support.conversations import TOOLS, answered, ask
 from tests.support.model_server import Reply
 

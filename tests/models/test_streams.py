@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ferrule.models import RetryConfig
+from ferrule.models.client import RetryConfig
 from ferrule.models.streams import TextRelay
 from tests.support.conversations import answered, ask
 from tests.support.model_server import Raw, Reply

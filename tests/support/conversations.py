@@ -1,6 +1,6 @@
 """Requests for tests of the model clients."""
 
-from ferrule.models import ChatMessage, ModelRequest, ToolSpec
+from ferrule.models.contract import ChatMessage, ModelRequest, ToolSpec
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(24)
 SYSTEM = ChatMessage("system", "You settle refunds.")

@@ -130,7 +130,7 @@ class ModelServer:
 
     def client(self, provider="openai", **options):
         """A real client for this server, whose retries wait only a millisecond."""
-        from ferrule.models import CompletionClient, RetryConfig
+        from ferrule.models.client import CompletionClient, RetryConfig
 
         options = {"api_key": KEY, "retry_config": RetryConfig(base_delay=0.001), **options}
         return CompletionClient(f"{provider}/scripted", f"{self.url}/v1", **options)

@@ -17,8 +17,9 @@ from ferrule.agents.records import duplicate
 from ferrule.agents.settings import ExecutionConfig, RenderConfig, Settings, TruncationConfig
 from ferrule.agents.window.blocks import BLOCKS, ContextBlocks, as_data
 from ferrule.catalog.generation import is_generation
+from ferrule.catalog.marks import RAW
 from ferrule.core.errors import ConfigError
-from ferrule.gate.governed import RAW, Governed, governed
+from ferrule.gate.governed import Governed, governed
 from ferrule.skills.skill import Skill
 
 if TYPE_CHECKING:
@@ -184,7 +185,7 @@ class Agent(Governed):
 def _exchange(agent: Agent, old: object, new: object) -> None:
     """A skill is told when a field of the agent starts or ceases to hold it."""
     if old is not new and (isinstance(old, Skill) or isinstance(new, Skill)):
-        from ferrule.agents.skills import attach, detach
+        from ferrule.agents.skills.held import attach, detach
 
         if isinstance(old, Skill):
             detach(agent, old)

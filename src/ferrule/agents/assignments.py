@@ -9,8 +9,8 @@ from typing import Any
 from ferrule.agents.changes import Change
 from ferrule.agents.records import is_live
 from ferrule.catalog.checks import check_for
-from ferrule.catalog.layout import class_attribute
-from ferrule.catalog.members import Field, View, prefix_of
+from ferrule.catalog.layout import Field, class_attribute
+from ferrule.catalog.members import View, prefix_of
 from ferrule.catalog.nesting import held_value, is_tool_class
 from ferrule.catalog.python import function_operation
 from ferrule.core.operation import Effect, Operation, Verbatim

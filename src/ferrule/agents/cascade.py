@@ -67,6 +67,6 @@ def client_for(chosen: Any) -> LLMClient:
 
 @lru_cache(maxsize=64)
 def _named(name: str) -> LLMClient:
-    from ferrule.models import get_llm_client
+    from ferrule.models.client import get_llm_client
 
     return get_llm_client(name)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from ferrule import sandbox
 from ferrule.agents.hooks import middleware_of
 from ferrule.agents.host import AgentHost
-from ferrule.agents.skills import sources_of
+from ferrule.agents.skills.held import sources_of
 from ferrule.agents.strategies import CodeActConfig
 from ferrule.core.codec import Json
 from ferrule.core.errors import ConfigError, FerruleError, Unavailable

@@ -12,7 +12,8 @@ from typing import Any
 from ferrule.agents import sealed
 from ferrule.agents.records import conceals, constructor_of, duplicate, is_live, visible_fields
 from ferrule.catalog.checks import check_for
-from ferrule.catalog.members import methods_of, unwrap
+from ferrule.catalog.marks import unwrap
+from ferrule.catalog.members import methods_of
 from ferrule.catalog.reach import is_data_type, is_typed_dict, reachable
 from ferrule.catalog.validator import Vouched
 from ferrule.core.codec import TAG, CodecError, Json, dumps

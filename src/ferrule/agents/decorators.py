@@ -8,8 +8,9 @@ from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
 
+from ferrule.catalog.marks import RAW
 from ferrule.core.errors import ConfigError
-from ferrule.gate.governed import RAW, is_wrapper
+from ferrule.gate.governed import is_wrapper
 
 
 def redecorated(member: Any, original: Any, replacement: Callable[..., Any]) -> Any:

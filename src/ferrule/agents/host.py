@@ -13,10 +13,10 @@ from ferrule.agents.preview import media_in
 from ferrule.agents.prompt import describe
 from ferrule.agents.toolbox import Toolbox
 from ferrule.catalog.checks import types_of
-from ferrule.catalog.doc import overview, search_members
 from ferrule.catalog.marks import OVERRIDES
 from ferrule.catalog.members import View, field_of, members, prefix_of
 from ferrule.catalog.nesting import held_tools
+from ferrule.catalog.overview import overview, search_members
 from ferrule.catalog.python import function_operation, operation_of, property_operation
 from ferrule.core.codec import TAG, CodecError, Json, dumps
 from ferrule.core.errors import InvalidCall, NotFound, ToolFailed, nearest

@@ -94,7 +94,7 @@ class InteractiveAgent(Agent):
     def __ferrule_narrow__(self, call: Call) -> Sequence[Callable[[Call], None]]:
         if "notification" not in call.arguments:
             return ()
-        from ferrule.agents.skills_commands import begin_turn
+        from ferrule.agents.skills.commands import begin_turn
 
         return begin_turn(self, call)
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule.agents.records import visible_fields
 from ferrule.catalog.checks import types_in, types_of
-from ferrule.catalog.members import module_names, unwrap
+from ferrule.catalog.marks import unwrap
+from ferrule.catalog.members import module_names
 from ferrule.catalog.reach import is_data_type
 from ferrule.core.codec import TAG, CodecError, Json, Portable
 from ferrule.core.records import RecordCodec, is_record, is_secret

@@ -10,7 +10,7 @@ from typing import Any
 
 from ferrule.agents.records import visible_fields
 from ferrule.catalog.layout import class_attribute
-from ferrule.catalog.members import unwrap
+from ferrule.catalog.marks import unwrap
 from ferrule.catalog.nesting import is_tool_class
 from ferrule.core.codec import Codec, CodecError, Portable
 from ferrule.core.media import Media

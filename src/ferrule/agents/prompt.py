@@ -8,14 +8,14 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from ferrule.agents.preview import preview
-from ferrule.agents.skills import skills_block
-from ferrule.agents.skills_commands import commands_block
+from ferrule.agents.skills.commands import commands_block
+from ferrule.agents.skills.held import skills_block
 from ferrule.agents.strategies import CodeActConfig, PredictConfig
 from ferrule.agents.template import expand
 from ferrule.catalog import stubs
 from ferrule.catalog.checks import types_in, types_of
-from ferrule.catalog.doc import overview
 from ferrule.catalog.members import View
+from ferrule.catalog.overview import overview
 from ferrule.catalog.page import DEFAULT_DEPTH, Page, description_of
 from ferrule.catalog.python import inherited_description
 from ferrule.core.errors import InvalidCall

@@ -10,7 +10,8 @@ from enum import Enum
 from types import AsyncGeneratorType, CodeType, FrameType, GeneratorType, ModuleType, TracebackType
 from typing import Any
 
-from ferrule.catalog.members import View, unwrap
+from ferrule.catalog.marks import unwrap
+from ferrule.catalog.members import View
 from ferrule.core.codec import Portable
 from ferrule.journal.values import LostValue
 from ferrule.models.contract import LLMClient

@@ -5,24 +5,16 @@ from __future__ import annotations
 import os
 
 from ferrule.core.errors import ConfigError
-from ferrule.sandbox.contract import Answer, Cell, Host, Raised, Request, Sandbox, SandboxSpec
-from ferrule.sandbox.jail import Jail, JailStatus, jail_status
-
-__all__ = [
-    "Answer",
-    "Cell",
-    "Host",
-    "Jail",
-    "JailStatus",
-    "Raised",
-    "Request",
-    "Sandbox",
-    "SandboxSpec",
-    "executor_for",
-    "jail_status",
-    "open_sandbox",
-    "warm",
-]
+from ferrule.sandbox.contract import Answer as Answer
+from ferrule.sandbox.contract import Cell as Cell
+from ferrule.sandbox.contract import Host as Host
+from ferrule.sandbox.contract import Raised as Raised
+from ferrule.sandbox.contract import Request as Request
+from ferrule.sandbox.contract import Sandbox as Sandbox
+from ferrule.sandbox.contract import SandboxSpec as SandboxSpec
+from ferrule.sandbox.jail import Jail as Jail
+from ferrule.sandbox.jail import JailStatus as JailStatus
+from ferrule.sandbox.jail import jail_status as jail_status
 
 # The cpython interpreter itself takes most of the least.
 MIN_MEMORY_MB, MAX_MEMORY_MB = 64, 2**30
@@ -56,8 +48,8 @@ async def open_sandbox(spec: SandboxSpec, host: Host) -> Sandbox:
 
 
 def warm() -> None:
-    """Start the helper interpreter without waiting for it, so that the first sandbox opens sooner."""
+    """Start the forkserver without waiting for it, so that the first sandbox opens sooner."""
     if hasattr(os, "fork"):
-        from ferrule.sandbox.cpython.process import HELPER
+        from ferrule.sandbox.cpython.process import FORKSERVER
 
-        HELPER.start()
+        FORKSERVER.start()

@@ -30,11 +30,11 @@ MAX_NAME = 1_000
 OUT_OF_MEMORY = 86
 """The exit status of a guest that reached its memory limit."""
 OUT_OF_TIME = 256
-"""Stands for the exit status of a guest that the helper killed for the processor time it used."""
+"""Stands for the exit status of a guest that the forkserver killed for the processor time it used."""
 NEW_CELL, LAST_WORDS = b"+", b"?"
-"""What the host may tell the helper about a guest."""
+"""What the host may tell the forkserver about a guest."""
 RENEWAL_S = 0.5
-"""`NEW_CELL` is left out if one was sent this recently, so that quick cells do not wake the helper."""
+"""`NEW_CELL` is left out if one was sent this recently, so quick cells do not wake the forkserver."""
 
 
 def frame(message: Json) -> bytes:

@@ -9,7 +9,7 @@ import tempfile
 import pytest
 
 from ferrule.core.errors import ConfigError
-from ferrule.sandbox.cpython.process import HELPER
+from ferrule.sandbox.cpython.process import FORKSERVER
 from tests.support.waiting import is_gone
 
 
@@ -28,7 +28,7 @@ def project(tmp_path):
 
 async def test_the_environment_is_empty(start, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "not-a-real-key")
-    HELPER.stop()
+    FORKSERVER.stop()
     box = await start()
     code = "import ctypes, os\nreturn [dict(os.environ), ctypes.CDLL(None).getenv(b'SHOP_KEY')]"
     assert await box.value(code) == [{}, 0]

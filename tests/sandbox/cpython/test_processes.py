@@ -1,4 +1,4 @@
-"""The helper and its guests live exactly as long as they should."""
+"""The forkserver and its guests live exactly as long as they should."""
 
 import asyncio
 import os
@@ -52,7 +52,7 @@ def lines_of(python, *cells, script=SCRIPT, **options):
     return done.stdout.splitlines()
 
 
-async def test_several_threads_and_loops_share_the_helper():
+async def test_several_threads_and_loops_share_the_forkserver():
     async def several(first):
         return await asyncio.gather(*map(add_in_a_sandbox, range(first, first + 10)))
 
@@ -61,20 +61,20 @@ async def test_several_threads_and_loops_share_the_helper():
 
 
 async def test_closing_leaves_no_process_or_descriptor(box):
-    helper = psutil.Process(box.sandbox.pid).parent()
+    forkserver = psutil.Process(box.sandbox.pid).parent()
     await box.sandbox.close()
     before = psutil.Process().num_fds()
     await asyncio.gather(*map(add_in_a_sandbox, range(10)))
-    assert helper.children() == [] and psutil.Process().num_fds() <= before
-    await until(lambda: helper.num_fds() < 10)
+    assert forkserver.children() == [] and psutil.Process().num_fds() <= before
+    await until(lambda: forkserver.num_fds() < 10)
 
 
-async def test_the_helpers_death_stops_its_guests_and_the_next_sandbox_works(box):
+async def test_the_forkservers_death_stops_its_guests_and_the_next_sandbox_works(box):
     folder = await box.value("import os\nreturn os.getcwd()")
     psutil.Process(box.sandbox.pid).parent().kill()
     await until(lambda: is_gone(box.sandbox.pid))
     cell = await box.run("1")
-    assert cell.stopped and "lost its helper" in cell.error and not os.path.exists(folder)
+    assert cell.stopped and "lost its forkserver" in cell.error and not os.path.exists(folder)
     assert await add_in_a_sandbox(1) == 2
 
 

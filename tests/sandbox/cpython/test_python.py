@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ferrule.sandbox.cpython.process import HELPER
+from ferrule.sandbox.cpython.process import FORKSERVER
 from tests.sandbox.host import NOW, SmallHost, wire
 from tests.support.waiting import until
 
@@ -120,7 +120,7 @@ async def test_the_session_survives_a_cell_that_goes_wrong(box, code, why):
     assert await box.value("return await self.fetch(self.add(1, 2))") == 3
 
 
-async def test_every_source_of_chance_repeats_in_a_new_helper(start):
+async def test_every_source_of_chance_repeats_in_a_new_forkserver(start):
     code = """
         import datetime, os, random, secrets, tempfile, time, uuid
         class Thing:
@@ -135,7 +135,7 @@ async def test_every_source_of_chance_repeats_in_a_new_helper(start):
         ]
     """
     first = await (await start(SmallHost(), seed=5)).value(code)
-    HELPER.stop()
+    FORKSERVER.stop()
     assert await (await start(SmallHost(), seed=5)).value(code) == first
     other = await (await start(SmallHost(), seed=6)).value(code)
     assert all(mine != theirs for mine, theirs in zip(first[:7], other, strict=False))

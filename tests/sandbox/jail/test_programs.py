@@ -132,3 +132,12 @@ def test_a_writable_folder_may_not_contain_the_home(work):
 def test_root_can_write_in_a_granted_folder_of_another_user(work):
     os.chown(work, 65534, 65534)
     assert shell(work, "echo x > a && cat a").stdout == "x\n"
+
+
+@pytest.mark.slow
+def test_a_program_starts_while_more_descriptors_are_in_flight_than_it_may_open(work):
+    sender, receiver = socket.socketpair()
+    with sender, receiver, open(os.devnull) as parked:
+        socket.send_fds(sender, [b"+"], [parked.fileno()] * 200)
+        done = shell(work, "ulimit -n", open_files=64)
+    assert (done.stdout, done.stderr) == ("64\n", "")

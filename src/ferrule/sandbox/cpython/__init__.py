@@ -1,1 +1,1 @@
-"""The `cpython` executor: each sandbox is a jailed fork of one clean helper interpreter."""
+"""The `cpython` executor: each sandbox is a jailed fork of one clean interpreter, the forkserver."""

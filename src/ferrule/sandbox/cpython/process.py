@@ -1,10 +1,11 @@
-"""The host's hold on the helper interpreter, and on each guest process that it forks."""
+"""The host's hold on the forkserver, and on each guest process that it forks."""
 
 from __future__ import annotations
 
 import asyncio
 import atexit
 import contextlib
+import errno
 import os
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import tempfile
 import threading
 import time
 
+from ferrule.core.descriptors import allow_many_descriptors
 from ferrule.core.errors import ConfigError, Unavailable
 from ferrule.sandbox.contract import SandboxSpec
 from ferrule.sandbox.jail.description import python_command
@@ -28,7 +30,7 @@ _FIX_ADDRESSES = (
 )
 
 
-class HelperProcess:
+class ForkserverProcess:
     """One for each host process, shared by its threads and loops. It exits when its socket closes."""
 
     def __init__(self) -> None:
@@ -48,11 +50,14 @@ class HelperProcess:
         with self._lock:
             try:
                 socket.send_fds(self.start(), [b"+"], [each.fileno() for each in sockets])
-            except BlockingIOError:
-                return False
             except ConnectionError:
                 self.stop()
                 return False
+            except OSError as error:
+                # Its queue is full, or the user has too many descriptors in flight.
+                if error.errno in (errno.EAGAIN, errno.ETOOMANYREFS):
+                    return False
+                raise
             return True
 
     def stop(self) -> None:
@@ -65,7 +70,7 @@ class HelperProcess:
                     process.wait(5)
 
     def disown(self) -> None:
-        """A fork of the host must not keep the helper alive, and starts its own."""
+        """A fork of the host must not keep the forkserver alive, and starts its own."""
         self._lock = threading.RLock()
         if self._running:
             (process, control), self._running = self._running, None
@@ -73,7 +78,8 @@ class HelperProcess:
             control.close()
 
     def _launch(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        command = python_command("ferrule.sandbox.cpython.helper")
+        allow_many_descriptors()
+        command = python_command("ferrule.sandbox.cpython.forkserver")
         if sys.platform == "linux" and sys.version_info < (3, 12):
             command = [sys.executable, "-S", "-P", "-c", _FIX_ADDRESSES, *command]
         environment = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "TZ") if name in os.environ}
@@ -91,13 +97,13 @@ class HelperProcess:
         return process, ours
 
 
-HELPER = HelperProcess()
-atexit.register(HELPER.stop)
-os.register_at_fork(after_in_child=HELPER.disown)
+FORKSERVER = ForkserverProcess()
+atexit.register(FORKSERVER.stop)
+os.register_at_fork(after_in_child=FORKSERVER.disown)
 
 
 class GuestProcess:
-    """Tied to no loop between calls. If it is dropped, its lifeline closes and the helper kills it."""
+    """Tied to no loop between calls. If it is dropped, its lifeline closes and the forkserver kills it."""
 
     def __init__(self, channel: socket.socket, lifeline: socket.socket) -> None:
         self.channel = channel
@@ -112,17 +118,16 @@ class GuestProcess:
     async def start(cls, spec: SandboxSpec) -> GuestProcess:
         try:
             async with asyncio.timeout(START_S):
-                # The second try is for a helper that died with the first order in its queue.
+                # The second try is for a forkserver that died with the first order in its queue.
                 for _ in range(2):
                     if guest := await cls._order(spec):
                         return guest
         except TimeoutError:
             raise Unavailable(f"the sandbox did not start within {START_S:g} s") from None
         except OSError as error:
-            raise Unavailable(f"the sandbox could not start: {error}") from error
-        raise Unavailable(
-            "the sandbox's helper interpreter died; see its error output, or run ferrule doctor"
-        )
+            fix = ". Raise `ulimit -n`, or run fewer agents at once" if error.errno == errno.EMFILE else ""
+            raise Unavailable(f"the sandbox could not start: {error}{fix}") from error
+        raise Unavailable("the sandbox's forkserver died; see its error output, or run ferrule doctor")
 
     @classmethod
     async def _order(cls, spec: SandboxSpec) -> GuestProcess | None:
@@ -132,7 +137,7 @@ class GuestProcess:
             channel.setblocking(False)
             lifeline.setblocking(False)
             lifeline.sendall(_order_for(spec))
-            while not HELPER.send(far_channel, far_lifeline):
+            while not FORKSERVER.send(far_channel, far_lifeline):
                 await asyncio.sleep(0.005)
             far_channel.close()
             far_lifeline.close()
@@ -164,7 +169,7 @@ class GuestProcess:
             self._lifeline.shutdown(socket.SHUT_WR)
 
     async def reap(self) -> int | None:
-        """Kill it and wait until it is gone. Its exit status is unknown if the helper died first."""
+        """Kill it and wait until it is gone. Its exit status is unknown if the forkserver died first."""
         self.kill()
         async with self._reaping:
             if self._lifeline.fileno() >= 0:

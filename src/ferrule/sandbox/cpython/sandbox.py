@@ -87,7 +87,7 @@ class CPythonSandbox:
             limit = f"{self._spec.timeout_s:g} s"
             return f"TimeoutError: the code's threads kept computing for more than the limit of {limit}."
         if status is None:
-            return "The sandbox lost its helper process."
+            return "The sandbox lost its forkserver."
         if status < 0:
             return f"The sandbox crashed ({signal.strsignal(-status)})."
         return f"The sandbox exited with status {status}."

@@ -68,7 +68,7 @@ def _account(uid: int, look_up: Callable[[int], pwd.struct_passwd] = pwd.getpwui
 
 
 class Session:
-    """Made once in the helper, so that each fork finds it ready."""
+    """Made once in the forkserver, so that each fork finds it ready."""
 
     def __init__(self, channel: int) -> None:
         self._module = ModuleType("__main__")

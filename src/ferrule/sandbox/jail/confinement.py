@@ -30,7 +30,7 @@ class _Filter(ctypes.Structure):
 
 
 class Confinement:
-    """A jail that is ready to enter. `temp` is a further writable folder."""
+    """A jail that is ready to enter, but for `set_limits`. `temp` is a further writable folder."""
 
     def __init__(self, jail: Jail, temp: str | None = None, *, warden: bool = False) -> None:
         require_jail()
@@ -38,7 +38,6 @@ class Confinement:
 
         abi = landlock.version()
         code = seccomp.program(programs=jail.programs, network=jail.network, abi=abi, warden=warden)
-        self._jail = jail
         self._filter = ctypes.byref(_Filter(len(code) // 8, code))
         self._install = (seccomp.SECCOMP_CALL, _SECCOMP_SET_MODE_FILTER, _SECCOMP_NEW_LISTENER * warden)
         self._restrict = landlock.restrict
@@ -51,9 +50,7 @@ class Confinement:
         drop_capabilities()
         self._restrict(self.descriptor)
         self.close()
-        listener = _checked(_syscall(*self._install, self._filter))
-        set_limits(self._jail)
-        return listener
+        return _checked(_syscall(*self._install, self._filter))
 
     def close(self) -> None:
         os.close(self.descriptor)

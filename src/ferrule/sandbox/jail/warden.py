@@ -13,7 +13,13 @@ import tempfile
 from typing import NoReturn
 
 from ferrule.core.errors import ConfigError
-from ferrule.sandbox.jail.confinement import Confinement, adopt_orphans, die_with, drop_capabilities
+from ferrule.sandbox.jail.confinement import (
+    Confinement,
+    adopt_orphans,
+    die_with,
+    drop_capabilities,
+    set_limits,
+)
 from ferrule.sandbox.jail.description import CROWDED, Jail
 from ferrule.sandbox.jail.headcount import Crowded, Headcount
 from ferrule.sandbox.jail.metadata import answer_one
@@ -34,7 +40,7 @@ def main() -> NoReturn:
         host_ended = os.pidfd_open(int(host))
         jail = Jail(**json.loads(description))
         count = Headcount(jail.processes) if jail.processes else None
-        program, listener = _start(argv, Confinement(jail, temp, warden=True), temp, count)
+        program, listener = _start(argv, jail, temp, count)
         status = _watch(program, listener, signals, host_ended, [*map(str, jail.write), temp], count)
     except Crowded:
         status = CROWDED
@@ -59,16 +65,15 @@ def _signals_as_bytes() -> int:
     return signals
 
 
-def _start(
-    argv: list[str], confinement: Confinement, temp: str, count: Headcount | None
-) -> tuple[int, int | None]:
+def _start(argv: list[str], jail: Jail, temp: str, count: Headcount | None) -> tuple[int, int | None]:
+    confinement = Confinement(jail, temp, warden=True)
     adopt_orphans()
     warden = os.getpid()
     ours, theirs = socket.socketpair()
     program = os.fork()
     if not program:
         ours.close()
-        _become(argv, confinement, temp, warden, theirs)
+        _become(argv, jail, confinement, temp, warden, theirs)
     theirs.close()
     confinement.close()
     if count:
@@ -85,7 +90,7 @@ def _start(
 
 
 def _become(
-    argv: list[str], confinement: Confinement, temp: str, warden: int, back: socket.socket
+    argv: list[str], jail: Jail, confinement: Confinement, temp: str, warden: int, back: socket.socket
 ) -> NoReturn:
     status = CANNOT_RUN
     try:
@@ -98,6 +103,8 @@ def _become(
         listener = confinement.enter()
         socket.send_fds(back, [b"+"], [listener])
         os.close(listener)
+        # Only now: a send is refused if the user has more descriptors in flight than the sender may open.
+        set_limits(jail)
         back.recv(1)  # the warden hangs up once it is watching
         os.execvpe(argv[0], argv, {**environment, b"TMPDIR": os.fsencode(temp)})
     except OSError as error:

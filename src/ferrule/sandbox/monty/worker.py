@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 
 import pydantic_monty as monty
 
+from ferrule.core.descriptors import allow_many_descriptors
 from ferrule.core.errors import ConfigError, Unavailable
 from ferrule.sandbox.contract import SandboxSpec
 from ferrule.sandbox.jail import Jail
@@ -80,6 +81,7 @@ class Worker:
             self._busy = False
 
     def _start(self) -> None:
+        allow_many_descriptors()
         spec, enter = self._spec, self._stack.enter_context
         self._mounts = [
             enter(

@@ -15,7 +15,7 @@ from ferrule.sandbox import executor_for, jail_status
 from ferrule.skills.skill import Skill
 
 if TYPE_CHECKING:
-    from ferrule.agents.skills_registry import SkillRegistry
+    from ferrule.agents.skills.registry import SkillRegistry
 
 REGISTRY = "_skill_registry"
 """The agent's field that holds its registry, by which path a resume finds it."""

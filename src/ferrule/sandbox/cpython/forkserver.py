@@ -1,10 +1,10 @@
-"""The helper interpreter: it holds nothing of the host's, and forks, kills and reaps the guests.
+"""A clean interpreter that holds nothing of the host's, and forks, kills and reaps the guests.
 
 For each sandbox the host passes two sockets. The channel goes to the guest. The lifeline stays here and
 brings an order, then single bytes (`NEW_CELL`, `LAST_WORDS`). When it closes, the guest is killed; once
 the guest is reaped, its exit status goes back.
 
-The host times each cell, but takes the guest's word that it is waiting. So the helper also limits the
+The host times each cell, but takes the guest's word that it is waiting. So this also limits the
 processor time from one cell's start to the next, which stops a thread that was left spinning.
 """
 
@@ -57,7 +57,7 @@ class _Guest:
             return 0.0
 
 
-class Helper:
+class Forkserver:
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._control = socket.socket(fileno=os.dup(_CONTROL))
@@ -185,8 +185,7 @@ class Helper:
                 os.chdir(order["folder"] or temp)
                 if confinement:
                     confinement.enter()
-                else:
-                    set_limits(jail)
+                set_limits(jail)
                 os.closerange(_CHANNEL + 1, self._highest_descriptor + 1)
             except Exception as error:
                 os.write(channel, frame(["refused", False, str(error)]))
@@ -238,7 +237,7 @@ def main() -> NoReturn:
     # Without a jail, the sandbox that needs one is told why.
     with contextlib.suppress(ConfigError):
         Confinement(Jail()).close()
-    helper = Helper()
+    forkserver = Forkserver()
     gc.collect()
     gc.freeze()
-    helper.serve()
+    forkserver.serve()
