@@ -43,10 +43,10 @@ class Approvals:
         return [approval_view(values, each, run) for each in found if (run := runs.get(db, each.run))]
 
     @tool(effect="read")
-    async def show(self, id: Id, steps: Annotated[int, Field(ge=0, le=1000)] = 10) -> ApprovalDetail:
+    async def show(self, id: str, steps: Annotated[int, Field(ge=0, le=1000)] = 10) -> ApprovalDetail:
         """One request, decided or not, with whose it is and the steps that led to it."""
         db, values = self._journal.db, self._journal.values()
-        found = approvals.get(db, id)
+        found = approvals.get(db, id) if id.isprintable() else None
         run = runs.get(db, found.run) if found else None
         if found is None or run is None or run.tenant != CALLER.get().tenant:
             raise NotFound(f"there is no request {id[:60]} for tenant {CALLER.get().tenant}")
