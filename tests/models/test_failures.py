@@ -8,11 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from ferrule.core.errors import ConfigError
+from ferrule.core.errors import ConfigError, GenerationError
+from ferrule.core.media import Image
 from ferrule.models import client, connections
 from ferrule.models.client import CompletionClient, RetryConfig
-from ferrule.models.contract import ContextOverflow, ModelUnavailable
-from tests.support.conversations import ask
+from ferrule.models.contract import ChatMessage, ContextOverflow, ModelUnavailable
+from tests.support.conversations import PNG, ask
 from tests.support.model_server import HANG_UP, KEY, Error, Raw, Reply
 
 
@@ -33,6 +34,7 @@ def waits(monkeypatch):
     [
         *(Error(status) for status in (408, 429, 500, 503, 529)),
         Error(429, "Too many tokens per minute"),
+        Error(424, headers={"X-Should-Retry": "true"}),
         HANG_UP,
         Raw('{"choices": [{"mess'),
         Raw({"choices": []}),
@@ -95,6 +97,10 @@ def test_a_bad_retry_setting_is_refused(value):
         (Error(403), "denied access"),
         (Error(429, "You exceeded your quota", code="insufficient_quota"), "no quota left.*Add credit"),
         (Error(400, "Your credit balance is too low"), "no quota left"),
+        (Error(400, "You have reached your specified workspace API usage limits"), "no quota left"),
+        (Error(429, "You have reached your specified API usage limits"), "no quota left"),
+        (Error(503, headers={"X-Should-Retry": "false"}), "failed in 1 attempt:"),
+        (Raw([{"type": "error", "error": {"type": "permission_error", "message": "No"}}]), "denied access"),
         (Error(400, "seed: must be an integer"), "rejected the request: seed: must be an integer"),
         (Raw("404 page not found", 404), "did not answer as a model server.*_BASE_URL"),
         (Raw("<html>Sign in</html>"), "did not answer as a model server"),
@@ -117,6 +123,7 @@ async def test_a_lasting_failure_is_explained_and_not_retried(serve, provider, f
         Error(400, "request (12031 tokens) exceeds the available context size (8192 tokens)"),
         Error(500, "the request exceeds the available context size"),
         Error(400, "The input token count (1200000) exceeds the maximum number of tokens allowed"),
+        Error(429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 30601"),
         Raw("<html>Too large</html>", 413),
     ],
 )
@@ -125,6 +132,45 @@ async def test_an_overflowing_context_has_its_own_error(serve, provider, failure
     with pytest.raises(ContextOverflow, match="too long for the model"):
         await server.client(provider).complete(ask())
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(("seen", "unseen", "error"), [(20, 1, ContextOverflow), (1, 20, GenerationError)])
+@pytest.mark.parametrize(
+    "said", ["image dimensions exceed max allowed size for many-image requests", "Too much media: 101 images"]
+)
+async def test_too_many_images_are_an_overflow_if_most_have_been_seen(serve, said, seen, unseen, error):
+    old, new = (ChatMessage("user", "Look.", media=[Image("image/png", PNG)] * n) for n in (seen, unseen))
+    with pytest.raises(GenerationError) as caught:
+        await (
+            serve([Error(400, said)])
+            .client("anthropic")
+            .complete(ask(old, ChatMessage("assistant", "Yes."), new))
+        )
+    assert caught.type is error
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "max_tokens: 16384 > 4096, which is the maximum allowed number of output tokens for claude-3-haiku",
+        "max_tokens is too large: 16384. This model supports at most 4096 completion tokens, whereas you",
+    ],
+)
+async def test_max_tokens_comes_down_to_what_the_model_can_write(serve, provider, said):
+    server = serve([Error(400, said), Reply("ok"), Reply("ok"), Reply("ok")])
+    llm = server.client(provider)
+    for wanted in (16_384, 16_384, 100):
+        await llm.complete(ask(max_tokens=wanted))
+    assert [request.json["max_tokens"] for request in server.requests] == [16_384, 4096, 4096, 100]
+
+
+async def test_options_about_tools_go_only_with_tools(serve):
+    server = serve([Reply("ok"), Reply("ok")])
+    llm = server.client(parallel_tool_calls=False, tool_choice="auto")
+    await llm.complete(ask())
+    await llm.complete(ask(tools=()))
+    options = {"parallel_tool_calls", "tool_choice"}
+    assert [options & request.json.keys() for request in server.requests] == [options, set()]
 
 
 async def test_without_a_key_nothing_is_sent_to_the_provider(serve, provider):

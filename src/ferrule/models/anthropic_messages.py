@@ -12,7 +12,6 @@ from ferrule.core.media import Media
 from ferrule.models import wire
 from ferrule.models.contract import ChatMessage, LLMResponse, ModelRequest, ToolCall, Usage
 from ferrule.models.endpoint import Endpoint
-from ferrule.models.failures import Failure
 from ferrule.models.reading import with_unique_ids
 from ferrule.models.streams import EventAssembly
 
@@ -23,42 +22,33 @@ DEFAULT_MAX_TOKENS = 16_384
 _MOST_UNSTREAMED_TOKENS = 21_333
 _BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
 _THINKING = ("thinking", "redacted_thinking")
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _FINISH_REASONS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
-_OBJECTIONS = {
-    "temperature": "no_temperature",
-    "cache_control": "no_cache",
-    "signature": "no_reasoning",
-    "cannot be modified": "no_reasoning",
-}
 
 
 class AnthropicMessages:
+    objections: Mapping[str, str] = {
+        "no_temperature": r"temperature",
+        "no_cache": r"cache_control",
+        "no_reasoning": r"signature|cannot be modified",
+    }
+
     def __init__(self, endpoint: Endpoint, parameters: Mapping[str, Any]) -> None:
         self._endpoint = endpoint
         self._parameters = parameters
         # Thinking is paid out of `max_tokens`, which must be the larger of the two.
         self._max_tokens = DEFAULT_MAX_TOKENS + wire.tokens(parameters.get("thinking"), "budget_tokens")
 
-    def streams(self, request: ModelRequest) -> bool:
-        long = (request.max_tokens or self._max_tokens) > _MOST_UNSTREAMED_TOKENS
-        return long or request.on_text is not None
-
     def assembly(self) -> EventAssembly:
         return EventAssembly()
 
-    def concessions_for(self, failure: Failure, request: ModelRequest) -> list[str]:
-        named = [name for words, name in _OBJECTIONS.items() if words in failure.text]
-        return named + ([wire.schema_concession(request.output_schema)] if request.output_schema else [])
-
     def write(self, request: ModelRequest, concessions: wire.Concessions) -> bytes:
         fields = {"model": self._endpoint.name, **self._parameters}
-        fields["max_tokens"] = request.max_tokens or self._max_tokens
+        fields["max_tokens"] = wire.max_tokens(request.max_tokens or self._max_tokens, concessions)
         if request.temperature is not None and self._endpoint.official:
             _warn_of_temperature(self._endpoint.model)
         elif request.temperature is not None and "no_temperature" not in concessions:
             fields["temperature"] = request.temperature
-        if self.streams(request):
+        if request.on_text or fields["max_tokens"] > _MOST_UNSTREAMED_TOKENS:
             fields["stream"] = True
         if request.tools:
             fields["tools"] = [
@@ -134,14 +124,14 @@ class AnthropicMessages:
     def _media(self, media: Media) -> dict[str, Any]:
         if (text := wire.text_of(media)) is not None:
             return {"type": "text", "text": f"{media!r}\n{text}"}
-        if media.media_type not in (*_IMAGE_TYPES, "application/pdf"):
+        if media.media_type not in (*wire.IMAGE_TYPES, "application/pdf"):
             takes = "PNG, JPEG, GIF and WebP images, PDFs, and the bytes of text files"
             raise wire.cannot_take(self._endpoint.model, media, takes)
         if media.url:
             source = {"type": "url", "url": media.url}
         else:
             source = {"type": "base64", "media_type": media.media_type, "data": media.as_base64()}
-        return {"type": "image" if media.media_type in _IMAGE_TYPES else "document", "source": source}
+        return {"type": "image" if media.media_type in wire.IMAGE_TYPES else "document", "source": source}
 
 
 def _assistant(message: ChatMessage, original: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -22,39 +21,32 @@ _CALL_EXTRAS = ("extra_content", "provider_specific_fields")
 # Google's documented stand-in for the signature of a call that Gemini did not make.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _FINISH_REASONS = {
     **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
     **dict.fromkeys(("content_filter", "refusal", "safety", "prohibited_content"), "refusal"),
-}
-_OBJECTIONS = {
-    "no_stream_options": r"stream_options|include_usage",
-    "no_stream": r"\bstream(ing)?\b",
-    "other_max_tokens": r"max_completion_tokens",
-    "no_temperature": r"temperature",
-    "unsigned_calls": r"missing a .?thought_signature",
-    "no_reasoning": r"reasoning(_content|_details|\\?['\"`])|extra_content|signature",
-    "tools_in_prompt": r"not support (tool|function)|support tool use|enable-auto-tool|tools param requires"
-    r"|roles must alternate",
 }
 _FROM_USER = b'{"role":"user"'
 _CHANGE_MESSAGES = frozenset({"unsigned_calls", "no_reasoning", "tools_in_prompt"})
 
 
 class ChatCompletions:
+    objections: Mapping[str, str] = {
+        "no_stream_options": r"stream_options|include_usage",
+        "no_stream": r"\bstream(ing)?\b",
+        "other_max_tokens": r"max_completion_tokens",
+        "no_temperature": r"temperature",
+        "unsigned_calls": r"missing a .?thought_signature",
+        "no_reasoning": r"reasoning(_content|_details|\\?['\"`])|extra_content|signature",
+        "tools_in_prompt": r"not support (tool|function)|support tool use|enable-auto-tool"
+        r"|tools param requires|roles must alternate",
+    }
+
     def __init__(self, endpoint: Endpoint, parameters: Mapping[str, Any]) -> None:
         self._endpoint = endpoint
         self._parameters = parameters
 
-    def streams(self, request: ModelRequest) -> bool:
-        return request.on_text is not None
-
     def assembly(self) -> ChunkAssembly:
         return ChunkAssembly()
-
-    def concessions_for(self, failure: Failure, request: ModelRequest) -> list[str]:
-        named = [name for name, words in _OBJECTIONS.items() if re.search(words, failure.text)]
-        return named + ([wire.schema_concession(request.output_schema)] if request.output_schema else [])
 
     def write(self, request: ModelRequest, concessions: wire.Concessions) -> bytes:
         official = self._endpoint.official
@@ -64,10 +56,11 @@ class ChatCompletions:
         if request.max_tokens is not None:
             # OpenAI refuses the old name, and other servers ignore the new one without a word.
             new_name = official != ("other_max_tokens" in concessions)
-            fields["max_completion_tokens" if new_name else "max_tokens"] = request.max_tokens
+            name = "max_completion_tokens" if new_name else "max_tokens"
+            fields[name] = wire.max_tokens(request.max_tokens, concessions)
         if request.temperature is not None and "no_temperature" not in concessions:
             fields["temperature"] = request.temperature
-        if self.streams(request) and "no_stream" not in concessions:
+        if request.on_text and "no_stream" not in concessions:
             fields["stream"] = True
             if "no_stream_options" not in concessions:
                 fields["stream_options"] = {"include_usage": True}
@@ -183,7 +176,7 @@ class ChatCompletions:
         if media.kind == "file" and (lenient or (media.data and media.media_type == "application/pdf")):
             name = media.name or f"document.{media.media_type.partition('/')[2]}"
             return {"type": "file", "file": {"filename": name, "file_data": media.as_url()}}
-        if lenient or (media.kind == "image" and media.media_type in _IMAGE_TYPES):
+        if lenient or (media.kind == "image" and media.media_type in wire.IMAGE_TYPES):
             return {"type": f"{media.kind}_url", f"{media.kind}_url": {"url": media.as_url()}}
         takes = "PNG, JPEG, GIF and WebP images, and the bytes of WAV, MP3, PDF and text files"
         raise wire.cannot_take(self._endpoint.model, media, takes)

@@ -21,7 +21,7 @@ from ferrule.models.endpoint import find_endpoint
 from ferrule.models.failures import Failure
 from ferrule.models.prices import estimate_tokens
 from ferrule.models.streams import TextRelay
-from ferrule.models.wire import Concessions, WireFormat, drop_reasoning, encode, tokens
+from ferrule.models.wire import Concessions, WireFormat, concessions_for, drop_reasoning, encode, tokens
 
 log = logging.getLogger("ferrule.models")
 
@@ -173,7 +173,7 @@ class CompletionClient(LLMClient):
     def _concede(
         self, failure: Failure, request: ModelRequest, made: Concessions, body: bytes
     ) -> tuple[Concessions, bytes] | None:
-        for concession in self._format.concessions_for(failure, request):
+        for concession in concessions_for(failure, request, self._format.objections):
             if (changed := self._format.write(request, made | {concession})) != body:
                 return made | {concession}, changed
         return None

@@ -13,7 +13,7 @@ from typing import Any
 
 from ferrule.models import closing
 from ferrule.models.endpoint import Endpoint
-from ferrule.models.failures import Failure, retry_after
+from ferrule.models.failures import Failure
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 MAX_CONNECTIONS = 1000
@@ -88,7 +88,7 @@ class Connection:
                 await response.aclose()
         except self._refused as error:
             said = error.response.text if error.response.is_stream_consumed else str(error)
-            raise Failure(said, error.status_code, retry_after(error.response.headers)) from None
+            raise Failure(said, error.status_code, error.response.headers) from None
         except self._broken as error:
             cause = error.__cause__ or error
             if unsent := _never_connected(error, min(self._timeout_s, CONNECT_TIMEOUT_S)):

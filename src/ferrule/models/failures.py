@@ -20,23 +20,39 @@ _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) is too long|too many (input )?tokens"
     r"|input token count.{0,40}exceeds|maximum (prompt|model) length|request_too_large"
 )
-_NO_CREDIT = re.compile(r"insufficient[ _](quota|balance|credits)|credit balance|billing_|spend(ing)? limit")
+# OpenAI's 429 for one request that is larger than a whole minute's allowance. No wait would help.
+_OVER_THE_RATE = re.compile(r"request too large for")
+_TOO_MUCH_MEDIA = re.compile(r"many-images? request|too much media")
+_REPLY_LIMIT = re.compile(
+    r"\b([1-9]\d{0,8})(?:, which is the maximum allowed number of output| completion tokens, whereas)"
+)
+_NO_CREDIT = re.compile(
+    r"insufficient[ _](quota|balance|credits)|credit balance|billing_|spend(ing)?[ _]limit|api usage limits"
+)
 _BAD_KEY = re.compile(r"api[ _-]key.{0,20}(invalid|not valid|expired)|(invalid|incorrect)[ _]api[ _-]key")
 _NO_MODEL = re.compile(r"model_not_found|not a valid model|(invalid|unknown) model|model not exist")
 _FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt")
 _MEDIA = re.compile(r"image|audio|video|vision|multi-?modal|\bfile|pdf|document|content.{0,30}string")
 # llama.cpp answers 500 to a request that it will never take.
 _UNSUPPORTED = re.compile(r"not support|unsupported|requires --|roles must alternate")
-_STATUS_OF_TYPE = {"invalid_request_error": 400, "authentication_error": 401, "not_found_error": 404}
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+}
 
 
 class Failure(Exception):
     """One attempt that gave no reply. It has no status if the connection failed or the reply broke off."""
 
-    def __init__(self, body: str, status: int | None = None, wait_s: float | None = None) -> None:
+    def __init__(
+        self, body: str, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
         super().__init__(status)
         self.status = status
-        self.wait_s = wait_s
+        self.wait_s = retry_after(headers) if headers else None
+        self._should_retry = headers.get("x-should-retry") if headers else None
         self.body = body
         self.text = body[:8000].lower()
         self.billable = status in (None, 200, 504, 524)
@@ -55,7 +71,13 @@ class Failure(Exception):
 
     @property
     def overflow(self) -> bool:
-        return self.status == 413 or (self.status not in (None, 429) and bool(_OVERFLOW.search(self.text)))
+        words = _OVER_THE_RATE if self.status == 429 else _OVERFLOW
+        return self.status == 413 or (self.status is not None and bool(words.search(self.text)))
+
+    @property
+    def reply_limit(self) -> int | None:
+        """The most tokens that the model can write, if the request asked for more."""
+        return int(found[1]) if (found := _REPLY_LIMIT.search(self.text)) else None
 
     @property
     def filtered(self) -> bool:
@@ -75,6 +97,8 @@ class Failure(Exception):
         """Whether the same request may succeed later."""
         if self.overflow or self.rejected or _NO_CREDIT.search(self.text):
             return False
+        if self._should_retry in ("true", "false"):
+            return self._should_retry == "true"
         return self.status is None or self.status in (408, 409, 429) or self.status >= 500
 
     @property
@@ -89,7 +113,7 @@ class Failure(Exception):
 
     def explained(self, endpoint: Endpoint, request: ModelRequest, attempts: int) -> FerruleError:
         said = f"{self.said} (HTTP {self.status})" if self.status not in (None, 200) else self.said
-        if self.overflow:
+        if self.overflow or (_TOO_MUCH_MEDIA.search(self.text) and _media_is_mostly_old(request)):
             return ContextOverflow(f"{endpoint.model}: the conversation is too long for the model: {said}")
         kinds = sorted({media.kind for message in request.messages for media in message.media})
         if kinds and self.rejected and _MEDIA.search(self.text):
@@ -120,9 +144,19 @@ class Failure(Exception):
             return "did not answer as a model server", f"Check {url}{hint}"
         if status == 429:
             return f"was still limiting the rate after {tries}", "Wait, or run fewer agents at once"
-        if self.passing:
+        if self.passing or (status >= 500 and not self.rejected):
             return f"failed in {tries}", "Try again later"
         return "rejected the request", "Check the model's name and the client's options"
+
+
+def _media_is_mostly_old(request: ModelRequest) -> bool:
+    """Whether a summary would make room. It must not take away what the model has yet to see."""
+    seen = unseen = 0
+    for message in request.messages:
+        unseen += len(message.media)
+        if message.role == "assistant":
+            seen, unseen = seen + unseen, 0
+    return seen > unseen
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

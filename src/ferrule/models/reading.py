@@ -109,9 +109,8 @@ def with_unique_ids(calls: Sequence[ToolCall], history: Sequence[ChatMessage]) -
     if not calls:
         return ()
     used = {message.tool_call_id for message in history} | {""}
-    repaired = []
+    repaired, number = [], len(history)
     for call in calls:
-        number = len(history)
         while call.id in used:
             # Nine letters and digits, which is the only form that Mistral's models take.
             call, number = replace(call, id=f"call{number:05d}"), number + 1

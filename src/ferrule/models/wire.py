@@ -19,7 +19,12 @@ Concessions: TypeAlias = frozenset[str]
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 _SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _DROPPED = "reasoning dropped"
+_ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
+_REPLY_LIMIT = "max_tokens="
+_MOST_TOKENS = 2**31 - 1
+"""A server's nonsense must still fit the journal's columns."""
 
 
 class Assembly(Protocol):
@@ -33,12 +38,10 @@ class Assembly(Protocol):
 
 
 class WireFormat(Protocol):
-    def streams(self, request: ModelRequest) -> bool: ...
+    objections: Mapping[str, str]
+    """For each concession, a pattern of the words with which servers ask for it."""
 
     def write(self, request: ModelRequest, concessions: Concessions) -> bytes: ...
-
-    def concessions_for(self, failure: Failure, request: ModelRequest) -> list[str]:
-        """Those that could meet the server's objection, likeliest first."""
 
     def assembly(self) -> Assembly: ...
 
@@ -52,6 +55,8 @@ def encode(value: Any) -> bytes:
 
 def body(fields: Mapping[str, Any], **arrays: Sequence[bytes]) -> bytes:
     """A JSON object of `fields`, and of those arrays of written items that are not empty."""
+    if "tools" not in fields:  # a summary or a prediction goes through the same client
+        fields = {name: value for name, value in fields.items() if name not in _ONLY_WITH_TOOLS}
     parts = [encode(fields)[:-1]]
     for name, items in arrays.items():
         if items:
@@ -105,7 +110,19 @@ def identifier(text: str, longest: int = 64) -> str:
 
 def tokens(counts: Any, name: str) -> int:
     count = counts.get(name) if isinstance(counts, dict) else None
-    return max(int(count), 0) if isinstance(count, int | float) else 0
+    return min(max(int(count), 0), _MOST_TOKENS) if isinstance(count, int | float) else 0
+
+
+def concessions_for(failure: Failure, request: ModelRequest, objections: Mapping[str, str]) -> list[str]:
+    """Those that could meet the server's objection, likeliest first."""
+    found = [f"{_REPLY_LIMIT}{failure.reply_limit}"] if failure.reply_limit else []
+    found += [name for name, words in objections.items() if re.search(words, failure.text)]
+    return found + ([schema_concession(request.output_schema)] if request.output_schema else [])
+
+
+def max_tokens(wanted: int, concessions: Concessions) -> int:
+    limits = (int(each.removeprefix(_REPLY_LIMIT)) for each in concessions if each.startswith(_REPLY_LIMIT))
+    return min([wanted, *limits])
 
 
 def schema_concession(schema: dict[str, Any]) -> str:
