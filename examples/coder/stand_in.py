@@ -5,8 +5,7 @@ It plays three fixed cells, which fit the bug in sample/ and no other.
 
 import sys
 
-from ferrule import FakeLLMClient
-from ferrule.runtime import current_runtime
+from ferrule import FakeLLMClient, current_runtime
 
 NOTICE = """\
 No model is configured, so a scripted model stands in. The shell, the edit and the test runs are real.

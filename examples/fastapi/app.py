@@ -10,6 +10,7 @@ import asyncio
 import os
 import secrets
 import sys
+import tomllib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -23,7 +24,6 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field
 
 import ferrule
-from ferrule.runtime.project import find_project
 
 MIN_TOKEN_LENGTH = 16
 SHUTDOWN_GRACE_S = 10
@@ -54,8 +54,9 @@ def read_users() -> dict[str, User]:
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.users = read_users()
-    project, model = find_project(Folder(__file__).parent), None
-    if not (project.model or os.environ.get("FERRULE_MODEL")):
+    project, model = Folder(__file__).parent, None
+    settings = tomllib.loads((project / "ferrule.toml").read_text("utf-8-sig"))
+    if not (settings.get("model") or os.environ.get("FERRULE_MODEL")):
         print("No model is configured, so a scripted model stands in.", file=sys.stderr)
         model = scripted_model()
     async with ferrule.Runtime(project=project, model=model) as runtime:

@@ -8,8 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ferrule import Agent, FakeLLMClient, current_call, tool
-from ferrule.models import ModelRequest
+from ferrule import Agent, FakeLLMClient, ModelRequest, current_call, tool
 
 LEDGER = Path(os.environ.get("DESK_LEDGER") or Path(__file__).with_name("ledger.txt"))
 

@@ -8,9 +8,7 @@ import functools
 import re
 import sys
 
-from ferrule import FakeLLMClient
-from ferrule.models import ModelRequest
-from ferrule.runtime import current_runtime
+from ferrule import FakeLLMClient, ModelRequest, current_runtime
 
 NOTICE = """\
 No model is configured, so a scripted model stands in. The sandbox, gate, journal and database are real.

@@ -8,11 +8,11 @@ import typer
 
 from ferrule.cli import output
 from ferrule.cli.credentials import read_secret
-from ferrule.cli.invocation import open_runtime
+from ferrule.cli.invocation import administer
 from ferrule.core.errors import InvalidCall
 
 app = typer.Typer()
-agents = typer.Typer(help="Register A2A agents for yours to call.", no_args_is_help=True)
+agents = typer.Typer(help="Register A2A agents for yours to call.")
 app.add_typer(agents, name="agents")
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
@@ -42,24 +42,22 @@ async def add(
         raise InvalidCall("give a name and a URL only; a credential is asked for, or read from stdin")
     secret = SecretStr(read_secret(f"{name}'s token")) if credential else None
     auth: dict[str, Any] = {"credential": secret, "anonymous": anonymous, "tools": tool or None}
-    async with open_runtime() as runtime:
-        made = await runtime.admin(
-            "agents.add",
-            name=name,
-            url=url,
-            description=description,
-            replace=replace,
-            insecure=insecure,
-            **auth,
-        )
+    made = await administer(
+        "agents.add",
+        name=name,
+        url=url,
+        description=description,
+        replace=replace,
+        insecure=insecure,
+        **auth,
+    )
     output.result(made, [f"Registered {name} at {made.url}. It is sent {_SENT[made.auth]}."])
 
 
 @agents.command("list")
 async def list_() -> None:
     """List the registered agents. `ferrule call agents.discover` lists every kind."""
-    async with open_runtime() as runtime:
-        found = await runtime.admin("agents.list")
+    found = await administer("agents.list")
     rows = ((each.name, each.url, each.auth, ", ".join(each.skills)) for each in found)
     lines = output.table(("NAME", "URL", "TOKEN", "SKILLS"), rows) if found else ["No agent is registered."]
     output.result(found, lines)
@@ -68,6 +66,5 @@ async def list_() -> None:
 @agents.command()
 async def remove(name: Name) -> None:
     """Forget an agent and its credential."""
-    async with open_runtime() as runtime:
-        removed = await runtime.admin("agents.remove", name=name)
+    removed = await administer("agents.remove", name=name)
     output.result(removed, [f"Removed {name}."])

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import ferrule
-from ferrule.cli import exits, invocation, output
+from ferrule.cli import exits, help, invocation, output
 
 AREAS = (
     "init",
@@ -59,6 +59,8 @@ def execute(arguments: Sequence[str]) -> int:
 
 def _command() -> Any:
     app = typer.Typer(
+        cls=help.Root,
+        epilog="To begin: ferrule init shop. For more on a command: ferrule COMMAND --help.",
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -67,6 +69,7 @@ def _command() -> Any:
     app.callback(invoke_without_command=True)(_ferrule)
     for area in AREAS:
         app.add_typer(importlib.import_module(f"ferrule.cli.{area}").app)
+    help.apply_to(app)
     command = typer.main.get_command(app)
     _add_options(command, _shared_options())
     return command
@@ -97,7 +100,7 @@ def _shared(
         typer.Option(metavar="NAME", help="The tenant, if not `default`.", callback=invocation.choose_tenant),
     ] = None,
     json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON document on stdout, and all else on stderr.")
+        bool, typer.Option("--json", help="Print one JSON document, and all else on stderr.")
     ] = False,
 ) -> None:
     """The options that every command takes, before or after its name."""
@@ -113,7 +116,6 @@ def _shared_options() -> list[Any]:
 
 
 def _add_options(command: Any, options: list[Any]) -> None:
-    own = {each.name for each in command.params}
-    command.params += [each for each in options if each.name != "tenant" or "tenant" not in own]
+    command.params += options
     for inner in getattr(command, "commands", {}).values():
         _add_options(inner, options)

@@ -9,7 +9,7 @@ import typer
 
 from ferrule.cli import output
 from ferrule.cli.arguments import read_json
-from ferrule.cli.invocation import command_line, open_runtime
+from ferrule.cli.invocation import administer, command_line, open_runtime
 from ferrule.cli.output import Line
 from ferrule.core.errors import InvalidCall
 
@@ -81,9 +81,8 @@ async def reject(id: Id, reason: Reason = "") -> None:
 async def answer(id: Id, fields: Annotated[str, typer.Argument(metavar="[JSON]")] = "{}") -> None:
     """Answer a question that an MCP server has asked."""
     given = read_json(fields, "the answer")
-    async with open_runtime() as runtime:
-        decided = await runtime.admin("approvals.answer", id=id, answer=given)
-        output.result(decided, [f"Answered {decided.tool}."])
+    decided = await administer("approvals.answer", id=id, answer=given)
+    output.result(decided, [f"Answered {decided.tool}."])
 
 
 @app.command()
@@ -115,8 +114,7 @@ async def resolve(
 @app.command()
 async def revoke(id: Id) -> None:
     """End a standing approval."""
-    async with open_runtime() as runtime:
-        ended = await runtime.admin("approvals.revoke", id=id)
+    ended = await administer("approvals.revoke", id=id)
     output.result(ended, [f"{ended.agent} has to ask again before it calls {ended.tool}."])
 
 

@@ -21,10 +21,13 @@ Args = Annotated[
 
 
 def read_arguments(given: str) -> dict[str, Any]:
-    arguments = read_json(given, "--args")
-    if not isinstance(arguments, dict):
-        raise InvalidCall('--args must be a JSON object of named arguments, such as {"order_id": "A-1001"}')
-    return arguments
+    return read_object(given, "--args", '{"order_id": "A-1001"}')
+
+
+def read_object(given: str, option: str, example: str) -> dict[str, Any]:
+    if not isinstance(value := read_json(given, option), dict):
+        raise InvalidCall(f"{option} must be a JSON object, such as {example}")
+    return value
 
 
 def read_json(given: str, option: str) -> Any:

@@ -15,9 +15,9 @@ from ferrule.cli.output import Line
 MAX_INSTRUCTIONS_BYTES = 1024 * 1024
 
 app = typer.Typer()
-companions = typer.Typer(help="Manage companions: named agents with their own instructions and skills.")
+companions = typer.Typer(help="Manage named agents with their own instructions and skills.")
 sessions = typer.Typer(help="Manage sessions, which select servers, skills and knowledge.")
-tenants = typer.Typer(help="List the tenants, which share nothing with each other.")
+tenants = typer.Typer(help="Manage tenants, which share nothing with each other.")
 for _name, _group in (("companions", companions), ("sessions", sessions), ("tenants", tenants)):
     app.add_typer(_group, name=_name)
 companions.add_typer(companion_chat.app)
@@ -115,7 +115,7 @@ async def create_session(
 
 @sessions.command("list")
 async def list_sessions(
-    companion: Whose = None, limit: Annotated[int, typer.Option(metavar="N")] = 100
+    companion: Whose = None, limit: Annotated[int, typer.Option(metavar="N", help="At most this many.")] = 100
 ) -> None:
     """List the sessions, newest first."""
     found = await administer("sessions.list", companion=companion, limit=limit)
@@ -152,7 +152,7 @@ async def remove_session(id: Id) -> None:
 
 @tenants.command("create")
 async def create_tenant(name: Name) -> None:
-    """List a tenant. Its first token, companion or session does that too."""
+    """Make a tenant. Its first token, companion or session does that too."""
     output.result(await administer("tenants.create", name=name), [f"Made {name}."])
 
 

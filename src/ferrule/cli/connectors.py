@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ferrule.cli import output
-from ferrule.cli.invocation import command_line, open_runtime
+from ferrule.cli.invocation import administer, command_line
 from ferrule.cli.output import Line
 
 if TYPE_CHECKING:
@@ -20,8 +20,6 @@ MAX_SKIPPED_SHOWN = 20
 app = typer.Typer()
 connectors = typer.Typer(help="Turn outside APIs into tools.")
 app.add_typer(connectors, name="connectors")
-
-Tenant = Annotated[str | None, typer.Option(metavar="NAME", help="Whose they are.")]
 
 
 @connectors.command()
@@ -48,30 +46,26 @@ async def add(
         list[str] | None, typer.Option(metavar="GLOB", help="Keep only these operations. Repeatable.")
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the one that has this id.")] = False,
-    tenant: Tenant = None,
 ) -> None:
     """Add a connector."""
-    async with open_runtime() as runtime:
-        added = await runtime.admin(
-            "connectors.add",
-            source=source,
-            id=id,
-            tier=tier,
-            credential=credential,
-            base_url=base_url,
-            token_url=token_url,
-            only=only,
-            replace=replace,
-            tenant=tenant,
-        )
-    output.result(added, _added(added, tenant))
+    added = await administer(
+        "connectors.add",
+        source=source,
+        id=id,
+        tier=tier,
+        credential=credential,
+        base_url=base_url,
+        token_url=token_url,
+        only=only,
+        replace=replace,
+    )
+    output.result(added, _added(added))
 
 
 @connectors.command("list")
-async def list_(tenant: Tenant = None) -> None:
+async def list_() -> None:
     """List the connectors. `ferrule tools` lists their operations."""
-    async with open_runtime() as runtime:
-        found = await runtime.admin("connectors.list", tenant=tenant)
+    found = await administer("connectors.list")
     rows = (
         (
             each.id,
@@ -89,14 +83,13 @@ async def list_(tenant: Tenant = None) -> None:
 
 
 @connectors.command()
-async def remove(id: Annotated[str, typer.Argument(metavar="ID")], tenant: Tenant = None) -> None:
+async def remove(id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Remove a connector. Its credential stays."""
-    async with open_runtime() as runtime:
-        removed = await runtime.admin("connectors.remove", id=id, tenant=tenant)
+    removed = await administer("connectors.remove", id=id)
     output.result(removed, [f"Removed {id}."])
 
 
-def _added(added: ConnectorInfo, tenant: str | None) -> Iterator[Line]:
+def _added(added: ConnectorInfo) -> Iterator[Line]:
     effects = ", ".join(f"{count} {effect}" for effect, count in Counter(added.operations.values()).items())
     yield f"Added {added.id} at {added.base_url} ({effects}), such as {next(iter(added.operations))}."
     for name, why in list(added.skipped.items())[:MAX_SKIPPED_SHOWN]:
@@ -106,5 +99,4 @@ def _added(added: ConnectorInfo, tenant: str | None) -> Iterator[Line]:
     if added.credential:
         yield f"It sends the credential {added.credential} to {added.token_url or 'that address'}."
     if added.credential and not added.ready:
-        whose = ("--tenant", tenant) if tenant else ()
-        yield f"Store it with: {command_line('credentials', 'set', added.credential, *whose)}"
+        yield f"Store it with: {command_line('credentials', 'set', added.credential)}"

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ferrule.cli import output
-from ferrule.cli.invocation import open_runtime
+from ferrule.cli.invocation import administer
 from ferrule.core.errors import ConfigError
 
 app = typer.Typer()
@@ -23,16 +23,14 @@ async def link(
     ] = None,
 ) -> None:
     """Print a link that signs one browser in. It works once, within an hour."""
-    async with open_runtime() as runtime:
-        made = await runtime.admin("console.link", person=person, address=address)
+    made = await administer("console.link", person=person, address=address)
     output.result(made, [made.url])
 
 
 @console.command("list")
 async def list_() -> None:
     """Show the browsers that are signed in."""
-    async with open_runtime() as runtime:
-        found = await runtime.admin("console.list")
+    found = await administer("console.list")
     rows = ((each.id, each.person, f"{each.signed_in_at.astimezone():%Y-%m-%d %H:%M}") for each in found)
     output.result(found, output.table(("ID", "PERSON", "SINCE"), rows) if found else ["Nobody is signed in."])
 
@@ -45,6 +43,5 @@ async def sign_out(
     """Sign a browser out."""
     if all == (id is not None):
         raise ConfigError("give either an id from `ferrule console list`, or --all")
-    async with open_runtime() as runtime:
-        ended = await runtime.admin("console.sign_out", id=id)
+    ended = await administer("console.sign_out", id=id)
     output.result(ended, [f"Ended {ended}."])

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ferrule.cli import output
-from ferrule.cli.invocation import open_runtime
+from ferrule.cli.invocation import administer
 from ferrule.core.errors import InvalidCall
 
 app = typer.Typer()
@@ -26,16 +26,14 @@ async def set_(context: typer.Context, name: Name) -> None:
     if context.args or "=" in name:  # refused here, since the usual error would print it
         raise InvalidCall("the shell records its command line, so give the value at the prompt or on stdin")
     value = SecretStr(read_secret(name))
-    async with open_runtime() as runtime:
-        stored = await runtime.admin("credentials.set", name=name, value=value)
+    stored = await administer("credentials.set", name=name, value=value)
     output.result(stored, [f"Stored {name}."])
 
 
 @credentials.command("list")
 async def list_() -> None:
     """List the names of the stored credentials."""
-    async with open_runtime() as runtime:
-        found = await runtime.admin("credentials.list")
+    found = await administer("credentials.list")
     rows = ((each.name, f"{each.updated_at.astimezone():%Y-%m-%d %H:%M}") for each in found)
     output.result(found, output.table(("NAME", "UPDATED"), rows) if found else ["No credential is stored."])
 
@@ -43,8 +41,7 @@ async def list_() -> None:
 @credentials.command()
 async def remove(name: Name) -> None:
     """Delete a credential."""
-    async with open_runtime() as runtime:
-        removed = await runtime.admin("credentials.remove", name=name)
+    removed = await administer("credentials.remove", name=name)
     output.result(removed, [f"Removed {name}."])
 
 

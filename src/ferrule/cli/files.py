@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ferrule.services.files.streams import Streams
 
 app = typer.Typer()
-files = typer.Typer(help="Store files of any size, and get them back.", no_args_is_help=True)
+files = typer.Typer(help="Store files of any size, and get them back.")
 app.add_typer(files, name="files")
 
 Id = Annotated[str, typer.Argument(metavar="ID")]

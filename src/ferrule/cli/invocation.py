@@ -18,6 +18,7 @@ project: str | None = None
 tenant = DEFAULT_TENANT
 """The one that `--tenant` named."""
 
+_tenant_named = False
 _typed_in: str | None = None
 
 
@@ -40,8 +41,15 @@ def choose_project(folder: str | None) -> None:
 
 
 def choose_tenant(name: str | None) -> None:
-    global tenant
-    tenant = tenant if name is None else name
+    global tenant, _tenant_named
+    if name is not None:
+        tenant, _tenant_named = name, True
+
+
+def refuse_tenant(what: str) -> None:
+    """Whoever names a tenant must not find that the others were touched too."""
+    if _tenant_named:
+        raise ConfigError(f"{what} covers every tenant, so it takes no --tenant")
 
 
 def shell_folder() -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ferrule.cli import exits, output
+from ferrule.cli.arguments import read_object
 from ferrule.cli.invocation import administer, open_runtime
 from ferrule.core.errors import InvalidCall
 
@@ -17,10 +18,11 @@ if TYPE_CHECKING:
     from ferrule.runtime.runtime import Runtime
 
 app = typer.Typer()
-knowledge = typer.Typer(help="Add documents to collections, and search them.", no_args_is_help=True)
+knowledge = typer.Typer(help="Add documents to collections, and search them.")
 app.add_typer(knowledge, name="knowledge")
 
-_COLLECTION = typer.Option("--collection", "-c", metavar="NAME")
+_EXAMPLE = '{"year": 2024}'
+_COLLECTION = typer.Option("--collection", "-c", metavar="NAME", help="The collection.")
 Into = Annotated[str, _COLLECTION]
 Among = Annotated[str | None, _COLLECTION]
 
@@ -35,7 +37,10 @@ async def add(
     """Add text, Markdown, HTML, PDF, DOCX and CSV files. One that was added before is brought up to date."""
     from ferrule.cli.knowledge_jobs import follow, report, shown
 
-    given: dict[str, Any] = {"collection": collection, "metadata": _object("--metadata", metadata)}
+    given: dict[str, Any] = {
+        "collection": collection,
+        "metadata": read_object(metadata, "--metadata", _EXAMPLE),
+    }
     async with _working() as runtime:
         await _resume(runtime)
         made = await runtime.admin(
@@ -59,11 +64,11 @@ async def add(
 async def search(
     query: Annotated[list[str], typer.Argument(metavar="QUERY")],
     collection: Among = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N")] = 5,
-    filters: Annotated[str, typer.Option("--filter", metavar="JSON", help='Such as {"year": 2024}.')] = "{}",
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="At most this many.")] = 5,
+    filters: Annotated[str, typer.Option("--filter", metavar="JSON", help=f"Such as {_EXAMPLE}.")] = "{}",
 ) -> None:
     """Search one collection, or all."""
-    chosen = {"collection": collection, "limit": limit, "filters": _object("--filter", filters)}
+    chosen = {"collection": collection, "limit": limit, "filters": read_object(filters, "--filter", _EXAMPLE)}
     found = await administer("knowledge.search", query=" ".join(query), **chosen)
     if found["mode"] == "lexical" or found["note"]:
         how = "By words alone" if found["mode"] == "lexical" else "Partly by words alone"
@@ -72,14 +77,12 @@ async def search(
 
 
 @knowledge.command("list")
-async def list_(
-    name: Annotated[str | None, typer.Argument(metavar="[COLLECTION]")] = None, collection: Among = None
-) -> None:
+async def list_(name: Annotated[str | None, typer.Argument(metavar="[COLLECTION]")] = None) -> None:
     """List the collections, or the documents of one."""
     from ferrule.cli.knowledge_jobs import shown
 
     rows: list[tuple[str, ...]]
-    if (name := name or collection) is None:
+    if name is None:
         found = await administer("knowledge.list")
         headings = ("NAME", "DOCUMENTS", "CHUNKS", "EMBEDDER")
         rows = [(each.name, f"{each.documents:,}", f"{each.chunks:,}", _embedder(each)) for each in found]
@@ -115,7 +118,6 @@ async def remove(
 
 @knowledge.command()
 async def graph(
-    name: Annotated[str | None, typer.Argument(metavar="[COLLECTION]")] = None,
     collection: Into = "default",
     status: Annotated[bool, typer.Option("--status", help="Only say how it stands.")] = False,
 ) -> int:
@@ -124,7 +126,7 @@ async def graph(
 
     async with _working() as runtime:
         state = await runtime.admin(
-            f"knowledge.{'graph' if status else 'build_graph'}", collection=name or collection
+            f"knowledge.{'graph' if status else 'build_graph'}", collection=collection
         )
         state = state if status else await built(runtime, state)
         output.result(state, described(state))
@@ -218,15 +220,3 @@ def _results(results: list[dict[str, Any]]) -> Iterator[output.Line]:
         yield [(f"{number}. {shown(result['citation'])}", "bold"), (about, "dim")]
         yield from (f"   {line}" for line in result["text"].split("\n") if line.strip())
         yield ""
-
-
-def _object(option: str, text: str) -> dict[str, Any]:
-    import json
-
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict):
-        raise InvalidCall(f"{option} takes a JSON object, such as '{{\"year\": 2024}}', got {text[:80]}")
-    return value

@@ -11,14 +11,15 @@ import typer
 
 from ferrule.cli import exits, mcp_configs, output
 from ferrule.cli import mcp_views as views
-from ferrule.cli.invocation import command_line, open_runtime
+from ferrule.cli.asking import agreed, can_ask
+from ferrule.cli.invocation import administer, command_line, open_runtime
 from ferrule.core.errors import Conflict, NotFound, nearest
 
 if TYPE_CHECKING:
     from ferrule.mcp.managed.views import ServerInfo, TestResult
 
 app = typer.Typer()
-mcp = typer.Typer(help="Manage MCP servers.")
+mcp = typer.Typer(help="Add, test, import and sync MCP servers.")
 app.add_typer(mcp, name="mcp")
 mcp.add_typer(mcp_configs.app)
 
@@ -36,12 +37,11 @@ Allow = Annotated[Words, _many("--allow", metavar="VAR", help="Fill in ${VAR} at
 async def add(
     name: Name,
     words: Annotated[Words, typer.Argument(metavar="URL | -- COMMAND [ARGS]")] = None,
-    url: Annotated[str | None, typer.Option("--url", hidden=True)] = None,
     env: Annotated[Words, _many("--env", "-e", metavar="NAME=VALUE", help="For a command.")] = None,
     header: Annotated[Words, _many("--header", "-H", metavar="'NAME: VALUE'", help="For a URL.")] = None,
     cwd: Annotated[str | None, typer.Option(metavar="DIR", help="Where the command starts.")] = None,
     transport: Annotated[str | None, typer.Option(metavar="TYPE", help="stdio, http or sse.")] = None,
-    description: Annotated[str, typer.Option(metavar="TEXT")] = "",
+    description: Annotated[str, typer.Option(metavar="TEXT", help="What it is for.")] = "",
     allow: Allow = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a server of the same name.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Test it, and store nothing.")] = False,
@@ -50,7 +50,7 @@ async def add(
 
     Put -- before a command, so that its options are not taken for these: add NAME -- npx -y PACKAGE
     """
-    arguments: dict[str, Any] = _target([*filter(None, [url]), *(words or ())]) | {
+    arguments: dict[str, Any] = _target(words or []) | {
         "env": _pairs("--env", env, "="),
         "headers": _pairs("--header", header, ":="),
         "cwd": cwd,
@@ -58,7 +58,7 @@ async def add(
         "allow": allow or (),
     }
     if dry_run:
-        return _tested(await _admin("probe", name=name, **arguments))
+        return _tested(await administer("mcp.probe", name=name, **arguments))
     arguments["description"] = description
     async with open_runtime() as runtime:
         try:
@@ -66,35 +66,32 @@ async def add(
         except Conflict:
             if name not in (each.name for each in await runtime.admin("mcp.list")):
                 raise
-            if not await views.agreed(f"There is a different MCP server named {name}. Replace it?"):
+            if not await agreed(f"There is a different MCP server named {name}. Replace it?"):
                 raise Conflict(
                     f"there is a different MCP server named {name}; --replace overwrites it"
                 ) from None
             server = await runtime.admin("mcp.add", name=name, replace=True, **arguments)
     _report(server)
     if server.state != "everywhere":
-        output.note(
-            f"To try it: {command_line('mcp', 'test', name)}",
-            f"To use its tools in every project: {command_line('mcp', 'enable', name, '--everywhere')}",
-        )
+        output.note(*views.next_steps(name))
     return exits.DONE
 
 
 @mcp.command("list")
 async def list_() -> None:
     """List the stored servers. Nothing is started."""
-    found = await _admin("list")
+    found = await administer("mcp.list")
     empty = "There are no MCP servers. Use `ferrule mcp add` or `ferrule mcp import`."
     output.result(found, views.servers(found) if found else [empty])
-    views.warn(warning for server in found if server.enabled for warning in server.warnings)
+    output.warn(warning for server in found if server.enabled for warning in server.warnings)
 
 
 @mcp.command()
 async def show(name: Name) -> None:
     """Print a server's settings and its tools, as they were last listed."""
-    server = await _admin("show", name=name)
+    server = await administer("mcp.show", name=name)
     output.result(server, views.page(server))
-    views.warn(server.warnings)
+    output.warn(server.warnings)
 
 
 @mcp.command()
@@ -103,7 +100,7 @@ async def test(
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="30 by default.")] = None,
 ) -> int:
     """Connect with a throwaway client, and store the result and the tools."""
-    return _tested(await _admin("test", name=name, timeout_s=timeout))
+    return _tested(await administer("mcp.test", name=name, timeout_s=timeout))
 
 
 @mcp.command()
@@ -147,7 +144,9 @@ async def disable(
 ) -> None:
     """Switch a server off, or some of its tools."""
     state = None if tool or variable else "off"
-    _report(await _admin("configure", name=name, state=state, tools_off=tool or (), forbid=variable or ()))
+    _report(
+        await administer("mcp.configure", name=name, state=state, tools_off=tool or (), forbid=variable or ())
+    )
 
 
 @mcp.command()
@@ -165,13 +164,13 @@ async def accept(
         shown, seen = [held[tool] for tool in tools or held], {}
         for change in shown:
             output.note([(f"{name}.{change.name} ({change.kind})", "bold")], *views.diff(change.diff))
-            if yes or await views.agreed(f"Accept {name}.{change.name}?"):
+            if yes or await agreed(f"Accept {name}.{change.name}?"):
                 seen[change.name] = change.digest
         if seen:
             await runtime.admin("mcp.accept", name=name, tools=seen)
     outcome = f"Accepted {len(seen)} of {len(shown)}." if shown else f"No tool of {name} is held back."
     output.result([output.jsonable(each) | {"accepted": each.name in seen} for each in shown], [outcome])
-    if shown and not (yes or views.can_ask()):
+    if shown and not (yes or can_ask()):
         output.note("Repeat this at a terminal, or with --yes.")
         return exits.WAITING
     return exits.DONE
@@ -185,10 +184,10 @@ async def login(
     ] = False,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
     client_id: Annotated[str | None, typer.Option(metavar="ID", help="A client that is registered.")] = None,
-    client_secret: Annotated[str | None, typer.Option(metavar="SECRET")] = None,
-    redirect_uri: Annotated[str | None, typer.Option(metavar="URL")] = None,
+    client_secret: Annotated[str | None, typer.Option(metavar="SECRET", help="That client's secret.")] = None,
+    redirect_uri: Annotated[str | None, typer.Option(metavar="URL", help="That client's redirect.")] = None,
     scope: Annotated[str | None, typer.Option(metavar="SCOPES", help="Separated by spaces.")] = None,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS")] = 120,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For logging in.")] = 120,
     begin: Annotated[bool, typer.Option("--begin", help="Print the address, and do not wait.")] = False,
     finish: Annotated[
         str | None, typer.Option(metavar="URL", help="After --begin: the address that the browser ended on.")
@@ -200,33 +199,28 @@ async def login(
     if begin and finish:
         raise typer.BadParameter("give --begin first, and --finish in a second command")
     if begin:
-        url = await _admin("begin_login", name=name, scope=scope, **client)
+        url = await administer("mcp.begin_login", name=name, scope=scope, **client)
         output.note(
             f"Open this address, and then run: {command_line('mcp', 'login', name, '--finish', 'URL')}"
         )
         return output.result({"name": name, "url": url}, [url])
     if finish:
-        session = await _admin("finish_login", name=name, ended_on=finish.strip())
+        session = await administer("mcp.finish_login", name=name, ended_on=finish.strip())
     else:
-        session = await _admin("login", name=name, how=how, scope=scope, timeout_s=timeout, **client)
+        session = await administer("mcp.login", name=name, how=how, scope=scope, timeout_s=timeout, **client)
     output.result(session, [f"Logged in to {name}."])
 
 
 @mcp.command()
 async def logout(name: Name) -> None:
     """Forget a server's OAuth tokens, and revoke them."""
-    output.result(await _admin("logout", name=name), [f"Logged out of {name}."])
+    output.result(await administer("mcp.logout", name=name), [f"Logged out of {name}."])
 
 
 @mcp.command()
 async def remove(name: Name) -> None:
     """Forget a server. Other agents' files are left as they are."""
-    output.result(await _admin("remove", name=name), [f"Removed {name}."])
-
-
-async def _admin(operation: str, /, **arguments: Any) -> Any:
-    async with open_runtime() as runtime:
-        return await runtime.admin(f"mcp.{operation}", **arguments)
+    output.result(await administer("mcp.remove", name=name), [f"Removed {name}."])
 
 
 def _tested(found: TestResult) -> int:
@@ -236,13 +230,13 @@ def _tested(found: TestResult) -> int:
         output.result(found, [heading, *(views.tools(found.tools) if found.tools else ())])
     else:
         output.result(found, views.failure(name, found))
-    views.warn(found.warnings)
+    output.warn(found.warnings)
     return exits.DONE if found.success else exits.FAILED
 
 
 def _report(server: ServerInfo) -> None:
     output.result(server, [views.summary(server)])
-    views.warn(server.warnings)
+    output.warn(server.warnings)
 
 
 def _target(words: list[str]) -> dict[str, Any]:

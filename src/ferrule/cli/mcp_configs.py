@@ -9,6 +9,7 @@ import typer
 
 from ferrule.cli import exits, output
 from ferrule.cli import mcp_views as views
+from ferrule.cli.asking import agreed, can_ask
 from ferrule.cli.invocation import open_runtime
 
 if TYPE_CHECKING:
@@ -38,25 +39,27 @@ async def import_(
     """Store the servers of a config file, or of every agent that is found. Nothing is started."""
     async with open_runtime() as runtime:
         if dry_run:
-            found = await runtime.admin("mcp.detect", path=file, agent=agent, only=only or ())
+            found = await runtime.admin("mcp.plan_import", path=file, agent=agent, only=only or ())
         else:
             found = await runtime.admin(
                 "mcp.import", path=file, agent=agent, only=only or (), replace=replace
             )
-        views.warn(found.warnings)
+        output.warn(found.warnings)
         output.note(*([("error: ", "bold red"), error] for error in found.errors))
         servers = list(found.servers)
         if not dry_run:
             servers = [await _settled(runtime, each) for each in servers]
             stored = {each.name: each for each in servers if each.status not in ("clash", "skipped")}
             notes = [await _granted(runtime, each, allow or [], yes) for each in stored.values()]
-            views.warn(warning for each in notes for warning in each)
+            output.warn(warning for each in notes for warning in each)
     rows = (
         ((s.name, "bold"), views.styled(s.status), ", ".join(s.variables) or "-", s.source) for s in servers
     )
     table = output.table(("NAME", "WOULD BE" if dry_run else "STATUS", "VARIABLES", "FROM"), rows)
     output.result(servers, table if servers else ["No MCP servers were found."])
-    if not dry_run and not views.can_ask() and any(each.status == "clash" for each in servers):
+    if not dry_run and (added := next((each.name for each in servers if each.status == "added"), None)):
+        output.note(*views.next_steps(added))
+    if not dry_run and not can_ask() and any(each.status == "clash" for each in servers):
         again = "ferrule mcp import FILE --only NAME --replace"
         output.note(f"A clash leaves the stored server as it is. To overwrite it: {again}")
         return exits.BAD_INPUT
@@ -79,8 +82,8 @@ async def sync(
         plan = await runtime.admin("mcp.plan_sync", agent=agent, how=how)
         if plan.changed and not output.as_json():
             output.note(*views.diff(plan.diff), *plan.settings)
-        views.warn(plan.notes)
-        if plan.changed and not dry_run and (yes or await views.agreed(f"Write this to {plan.path}?")):
+        output.warn(plan.notes)
+        if plan.changed and not dry_run and (yes or await agreed(f"Write this to {plan.path}?")):
             plan = await runtime.admin("mcp.sync", agent=agent, digest=plan.digest, how=how)
     if plan.written:
         lines = [f"Wrote {plan.path}.", *([f"Its backup is {plan.backup}."] if plan.backup else ())]
@@ -89,7 +92,7 @@ async def sync(
         output.result(plan, lines)
         return exits.DONE
     output.result(plan, ["Nothing was written." if plan.changed else f"{plan.path} needs no change."])
-    if plan.changed and not (dry_run or views.can_ask()):
+    if plan.changed and not (dry_run or can_ask()):
         output.note("Repeat this at a terminal, or with --yes.")
         return exits.WAITING
     return exits.DONE
@@ -98,7 +101,7 @@ async def sync(
 async def _settled(runtime: Runtime, server: Candidate) -> Candidate:
     if server.status != "clash":
         return server
-    if not await views.agreed(f"Replace the stored {server.name} with the one in {server.source}?"):
+    if not await agreed(f"Replace the stored {server.name} with the one in {server.source}?"):
         return server
     again = await runtime.admin(
         "mcp.import", path=server.source, agent=server.agent, only=[server.name], replace=True
@@ -117,7 +120,7 @@ async def _granted(
     allow = [name for name in wanted if everything or name in named]
     for name in wanted if server.status != "unchanged" else ():
         question = f"Give {server.name} ({views.reach(stored.transport)}) the value of {name} when it starts?"
-        if name not in allow and await views.agreed(question):
+        if name not in allow and await agreed(question):
             allow.append(name)
     if allow:
         stored = await runtime.admin("mcp.configure", name=server.name, allow=allow)

@@ -1,12 +1,12 @@
-"""How the `mcp` commands draw servers, tools and diffs, and how they ask."""
+"""How the `mcp` commands draw servers, tools and diffs."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ferrule.cli import output
+from ferrule.cli.invocation import command_line
 from ferrule.cli.output import Line, Piece
 
 if TYPE_CHECKING:
@@ -30,6 +30,11 @@ def summary(server: ServerInfo) -> str:
     return f"{server.name} is {state}{', trusted' * server.trusted}{asks[server.ask]}." + (
         off and f" Off: {off}."
     )
+
+
+def next_steps(name: str) -> Iterator[Line]:
+    yield f"To try {name}: {command_line('mcp', 'test', name)}"
+    yield f"To use its tools in every project: {command_line('mcp', 'enable', name, '--everywhere')}"
 
 
 def page(server: ServerInfo) -> Iterator[Line]:
@@ -83,36 +88,6 @@ def diff(text: str) -> list[Line]:
 
 def styled(word: str) -> Piece:
     return word, _STYLES.get(word, "")
-
-
-def warn(warnings: Iterable[str]) -> None:
-    for each in warnings:
-        output.note([("warning: ", "yellow"), each])
-
-
-def can_ask() -> bool:
-    from ferrule.runtime.terminal import at_terminal
-
-    return at_terminal() and not output.as_json()
-
-
-async def agreed(question: str) -> bool:
-    """No, unless a person at a terminal says yes. The loop keeps running, so Ctrl-C works."""
-    import asyncio
-    import os
-
-    from ferrule.journal.views import printable
-
-    if not can_ask():
-        return False
-    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
-    loop, typed, terminal = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
-    loop.add_reader(terminal, typed.set)
-    try:
-        await typed.wait()
-    finally:
-        loop.remove_reader(terminal)
-    return os.read(terminal, 4096).strip().lower() in (b"y", b"yes")
 
 
 def _count(server: ServerInfo) -> str:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ferrule.cli import output
-from ferrule.cli.invocation import open_runtime
+from ferrule.cli.invocation import administer
 from ferrule.core.errors import InvalidCall
 
 app = typer.Typer()
-memory = typer.Typer(help="See and edit what agents remember.", no_args_is_help=True)
+memory = typer.Typer(help="See and edit what agents remember.")
 app.add_typer(memory, name="memory")
 
 Id = Annotated[str, typer.Argument(metavar="ID")]
@@ -25,11 +25,13 @@ async def list_(
     query: Annotated[str | None, typer.Argument(metavar="[QUERY]")] = None,
     scope: Scope = None,
     companion: Companion = None,
-    limit: Annotated[int, typer.Option(metavar="N")] = 50,
+    limit: Annotated[int, typer.Option(metavar="N", help="At most this many.")] = 50,
     before: Annotated[str | None, typer.Option(metavar="ID", help="The last of the previous page.")] = None,
 ) -> None:
     """List the newest memories of the scope agent or another, or search them."""
-    found = await _admin("list", scope=scope, companion=companion, query=query, limit=limit, before=before)
+    found = await administer(
+        "memory.list", scope=scope, companion=companion, query=query, limit=limit, before=before
+    )
     rows = ((m["memory_id"], m["created_at"][:10], m["author"], _start_of(m["content"])) for m in found)
     lines = output.table(("ID", "WRITTEN", "BY", "CONTENT"), rows) if found else ["No memory was found."]
     output.result([{"id": each["memory_id"], **each} for each in found], lines)
@@ -40,10 +42,12 @@ async def add(
     content: Annotated[str, typer.Argument(metavar="TEXT")],
     scope: Scope = None,
     companion: Companion = None,
-    tag: Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="May be repeated.")] = None,
+    tag: Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Repeatable.")] = None,
 ) -> None:
     """Store a memory."""
-    made = await _admin("add", content=content, scope=scope, companion=companion, metadata={"tags": tag})
+    made = await administer(
+        "memory.add", content=content, scope=scope, companion=companion, metadata={"tags": tag}
+    )
     output.result(made, [f"Stored {made['memory_id']}."])
 
 
@@ -57,7 +61,11 @@ async def forget(
     """Delete a memory, or all of a scope."""
     if bool(id) == every or (id and (scope or companion)):
         raise InvalidCall("give a memory's id alone, or --all with --scope or --companion")
-    gone = await (_admin("clear", scope=scope, companion=companion) if every else _admin("forget", id=id))
+    gone = await (
+        administer("memory.clear", scope=scope, companion=companion)
+        if every
+        else administer("memory.forget", id=id)
+    )
     count = gone["deleted_count"]
     output.result(gone, [f"Forgot {count:,} {'memory' if count == 1 else 'memories'}."])
 
@@ -65,7 +73,7 @@ async def forget(
 @memory.command()
 async def proposals() -> None:
     """List the hints and proposals that wait for a person."""
-    found = await _admin("proposals")
+    found = await administer("memory.proposals")
     # A person decides on this text, so none of it is cut.
     rows = ((p.id, p.scope, p.priority, p.draft.author, " ".join(p.draft.content.split())) for p in found)
     headings = ("ID", "SCOPE", "PRIORITY", "BY", "CONTENT")
@@ -77,26 +85,23 @@ async def accept(
     id: Id, content: Annotated[str | None, typer.Option(metavar="TEXT", help="Your own wording.")] = None
 ) -> None:
     """Make a memory of a hint or a proposal."""
-    decided = await _admin("accept", id=id, content=content)
+    decided = await administer("memory.accept", id=id, content=content)
     output.result(decided, [f"Stored {decided.memory_id} in the scope {decided.scope}."])
 
 
 @memory.command()
-async def reject(id: Id, reason: Annotated[str, typer.Option(metavar="TEXT")] = "") -> None:
+async def reject(
+    id: Id, reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the decision.")] = ""
+) -> None:
     """Discard a hint or a proposal."""
-    output.result(await _admin("reject", id=id, reason=reason), [f"Rejected {id}."])
+    output.result(await administer("memory.reject", id=id, reason=reason), [f"Rejected {id}."])
 
 
 @memory.command()
 async def reembed() -> None:
     """Give every memory a vector from today's embedder."""
-    count = await _admin("reembed")
+    count = await administer("memory.reembed")
     output.result({"embedded": count}, [f"Embedded {count:,}."])
-
-
-async def _admin(name: str, **args: Any) -> Any:
-    async with open_runtime() as runtime:
-        return await runtime.admin(f"memory.{name}", **args)
 
 
 def _start_of(content: str) -> str:

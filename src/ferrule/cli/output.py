@@ -73,6 +73,10 @@ def note(*lines: Line) -> None:
             _print(line, stderr=True)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    note(*([("warning: ", "yellow"), each] for each in warnings))
+
+
 def value_lines(value: Any) -> list[str]:
     """A result as a person reads it: text as it is, and anything else as JSON."""
     text = value if isinstance(value, str) else json.dumps(jsonable(value), indent=2, ensure_ascii=False)

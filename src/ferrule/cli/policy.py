@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ferrule.cli import output
-from ferrule.cli.invocation import open_runtime
+from ferrule.cli.invocation import administer
 from ferrule.cli.output import Line
 
 if TYPE_CHECKING:
@@ -28,8 +28,7 @@ async def test(
     limit: Annotated[int, typer.Option(metavar="N", help="List at most this many changes.")] = 100,
 ) -> None:
     """Say what the current rules would have done to the recorded calls. Nothing is run."""
-    async with open_runtime() as runtime:
-        found = await runtime.admin("policy.test", run=run, since=since, limit=limit)
+    found = await administer("policy.test", run=run, since=since, limit=limit)
     output.result(found, _lines(found))
 
 

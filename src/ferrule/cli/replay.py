@@ -23,7 +23,10 @@ async def replay(
         typer.Option(metavar="FILE.py:FACTORY", help="Builds the agent, if the run's was built by hand."),
     ] = None,
 ) -> int:
-    """Run today's code against a recording, with no model and no effects, and show the first difference."""
+    """Test today's code against a recording.
+
+    No model is asked and no effect is made. The first difference is shown.
+    """
     from ferrule.runtime.rehearsal.replay import names_a_file, replay
 
     async with open_runtime() as runtime:

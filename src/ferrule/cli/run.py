@@ -18,7 +18,7 @@ Model = Annotated[
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Do not show the steps.")]
 MaxCost = Annotated[
-    str | None, typer.Option(metavar="DOLLARS", help="A cap on all that is spent on models, earlier too.")
+    str | None, typer.Option(metavar="DOLLARS", help="A cap on the cost of models, over all resumes.")
 ]
 
 
@@ -38,10 +38,10 @@ async def run(
         str | None, typer.Option(metavar="FILE", help="Start a run for each row of CSV or JSON Lines.")
     ] = None,
     id_field: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --each, the field that names each run: id.")
+        str | None, typer.Option(metavar="NAME", help="With --each, names each run. id unless set.")
     ] = None,
     concurrency: Annotated[
-        int | None, typer.Option(metavar="N", help="With --each, how many run at once: 4.")
+        int | None, typer.Option(metavar="N", help="With --each, runs at once. 4 unless set.")
     ] = None,
 ) -> int:
     """Run an agent, showing its steps."""

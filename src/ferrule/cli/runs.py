@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ferrule.cli import output
-from ferrule.cli.invocation import command_line, open_runtime
+from ferrule.cli.invocation import administer, command_line, open_runtime
 from ferrule.cli.output import Line
 from ferrule.core.errors import InvalidCall
 
@@ -46,10 +46,9 @@ async def runs(
 ) -> None:
     """List the project's runs, newest first."""
     limit = (100_000 if output.as_json() else 50) if limit is None else limit
-    async with open_runtime() as runtime:
-        found = await runtime.admin(
-            "runs.list", status=status, limit=limit, before=before, everywhere=everywhere, query=query
-        )
+    found = await administer(
+        "runs.list", status=status, limit=limit, before=before, everywhere=everywhere, query=query
+    )
     output.result(found, _listing(found, everywhere))
     if len(found) == limit:
         output.note(f"For older ones, add --before {found[-1].id}")
@@ -83,8 +82,7 @@ async def stats(
     steps: Annotated[int, typer.Option(metavar="N", help="Count the latest N steps.")] = 10_000,
 ) -> None:
     """Show calls, errors and latency by tool."""
-    async with open_runtime() as runtime:
-        found = await runtime.admin("runs.stats", steps=steps)
+    found = await administer("runs.stats", steps=steps)
     rows = (
         (
             each.name,
@@ -119,8 +117,7 @@ async def prune(
     seconds = seconds_in(older_than, "--older-than")
     if seconds and (number := older_than.strip())[-1].isdigit():
         raise InvalidCall(f"--older-than needs a unit: {number}d for days, or {number}s for seconds")
-    async with open_runtime() as runtime:
-        count = await runtime.admin("runs.prune", older_than=seconds, everywhere=everywhere)
+    count = await administer("runs.prune", older_than=seconds, everywhere=everywhere)
     output.result({"pruned": count}, [f"Removed {count:,} finished run{'s' * (count != 1)}."])
 
 

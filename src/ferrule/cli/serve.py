@@ -45,7 +45,7 @@ def serve(
     ] = None,
     model: Model = None,
 ) -> Any:
-    """Serve the project's tools over MCP (/mcp, /mcp-agent) and REST (/v1), with a web console."""
+    """Serve the project's tools over MCP and REST, with a console."""
     from ferrule.core.extras import require
     from ferrule.runtime.project import find_project
 

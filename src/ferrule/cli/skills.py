@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ferrule.cli import exits, output
-from ferrule.cli.invocation import command_line, open_runtime
+from ferrule.cli.asking import agreed, can_ask
+from ferrule.cli.invocation import administer, command_line, open_runtime
 from ferrule.cli.output import Line
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ async def list_(
     rows = (((s.name, "bold"), _source(s), _tags(s) or "-", s.description) for s in found)
     headings = ("NAME", "SOURCE", "TAGS", "DESCRIPTION")
     output.result(found, output.table(headings, rows) if found else ["Nothing matches."])
-    output.note(*(_warning(problem.message) for problem in status.problems))
+    output.warn(problem.message for problem in status.problems)
     if not (query or source or tag or output.as_json() or any(s.source == "custom" for s in found)):
         output.note(f"Add your own with `ferrule skills import`, or put them in {status.custom_folder}")
 
@@ -50,7 +51,7 @@ async def list_(
 @skills.command()
 async def show(name: Name) -> None:
     """Print a skill's facts and its guide."""
-    found = await _admin("show", name=name)
+    found = await administer("skills.show", name=name)
     output.result(found, _page(found))
 
 
@@ -64,20 +65,18 @@ async def import_(
     skip: Annotated[bool, typer.Option("--skip", help="Keep skills of the same name.")] = False,
 ) -> int:
     """Add a markdown file, a skill's folder, a tree of them, a zip or a git repository."""
-    from ferrule.runtime.terminal import at_terminal
-
     if replace and skip:
         raise typer.BadParameter("give --replace or --skip, not both")
     arguments = {"source": source, "link": link, "only": only or (), "name": name}
     on_clash = "replace" if replace else "skip" if skip else "report"
-    results = await _admin("import", **arguments, on_clash=on_clash)
-    if at_terminal() and not output.as_json():
+    results = await administer("skills.import", **arguments, on_clash=on_clash)
+    if can_ask():
         results = await _settle_clashes(results, arguments)
     output.result(
         results, output.table(("NAME", "STATUS", "FROM"), ((r.name, _status(r), r.origin) for r in results))
     )
     for each in results:
-        output.note(*(_warning(f"{each.name}: {warning}") for warning in each.warnings))
+        output.warn(f"{each.name}: {warning}" for warning in each.warnings)
         if each.error:
             output.note([("error: ", "bold red"), each.error])
     counts = Counter(each.status for each in results)
@@ -95,18 +94,18 @@ async def export(
     link: Linked = False,
 ) -> None:
     """Write skills to a folder or a zip. A name may be a glob."""
-    written = await _admin("export", names=names, target=target, link=link)
+    written = await administer("skills.export", names=names, target=target, link=link)
     output.result(written, output.table(("NAME", "PATH"), ((each.name, each.path) for each in written)))
 
 
 @skills.command()
 async def scan(folder: Annotated[str | None, typer.Argument(metavar="[DIR]")] = None) -> None:
     """Find the skills that other agents have, or those under a folder."""
-    found = await _admin("scan", folder=folder)
+    found = await administer("skills.scan", folder=folder)
     rows = (((each.name, "bold"), _status(each), each.backend or "-", each.path) for each in found)
     headings = ("NAME", "STATUS", "BACKEND", "PATH")
     output.result(found, output.table(headings, rows) if found else ["No skills were found."])
-    output.note(*(_warning(each.error) for each in found if each.error))
+    output.warn(each.error for each in found if each.error)
     if new := next((each for each in found if each.status == "new"), None):
         output.note(f"To add one: {command_line('skills', 'import', new.path)}")
 
@@ -123,7 +122,7 @@ async def tag(
         raise typer.BadParameter("give --audience, --scenario or --clear")
     kinds = {"audience_tags": audience, "scenario_tags": scenario}
     given = {kind: _split(values) for kind, values in kinds.items() if values or clear}
-    found = await _admin("tag", name=name, **given)
+    found = await administer("skills.tag", name=name, **given)
     output.result(found, [f"{found.name}: {_tags(found) or 'no tags'}"])
 
 
@@ -140,11 +139,11 @@ async def materialize(
 ) -> None:
     """Link skills into a workspace, for other agents. A name may be a glob."""
     arguments = {"names": names or (), "tag": tag, "workspace": workspace, "backends": _split(backend)}
-    links = await _admin("unmaterialize" if undo else "materialize", **arguments)
+    links = await administer("skills.unmaterialize" if undo else "skills.materialize", **arguments)
     rows = ((link.name, _status(link), link.path) for link in links)
     output.result(links, output.table(("NAME", "STATUS", "PATH"), rows) if links else ["Nothing to undo."])
     kept = (link.path for link in links if link.status == "kept")
-    output.note(*(_warning(f"ferrule did not make {path}, and left it alone") for path in kept))
+    output.warn(f"ferrule did not make {path}, and left it alone" for path in kept)
 
 
 @skills.command()
@@ -153,7 +152,7 @@ async def check(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> int:
     """Lint skills against the Agent Skills specification; with none named, the whole library."""
-    checked = await _admin("check", targets=targets or ())
+    checked = await administer("skills.check", targets=targets or ())
     output.result(checked, _findings(checked))
     return exits.FAILED if any(each.errors or (strict and each.warnings) for each in checked) else exits.DONE
 
@@ -161,52 +160,25 @@ async def check(
 @skills.command()
 async def remove(name: Name) -> None:
     """Delete a custom skill. Of a linked one, only the link goes."""
-    removed = await _admin("remove", name=name)
+    removed = await administer("skills.remove", name=name)
     output.result(removed, [f"Removed {removed.name}.", *(f"Unlinked {path}" for path in removed.unlinked)])
-
-
-async def _admin(operation: str, /, **arguments: Any) -> Any:
-    async with open_runtime() as runtime:
-        return await runtime.admin(f"skills.{operation}", **arguments)
 
 
 async def _settle_clashes(results: list[Imported], arguments: dict[str, Any]) -> list[Imported]:
     from dataclasses import replace
 
     clashes = [each for each in results if each.status == "clash"]
-    wanted = [each.name for each in clashes if await _agrees(f"Replace {each.name} with {each.origin}?")]
+    wanted = [each.name for each in clashes if await agreed(f"Replace {each.name} with {each.origin}?")]
     settled = {each.origin: replace(each, status="skipped", error=None) for each in clashes}
     if wanted:
         chosen = {} if arguments["name"] else {"only": wanted}
-        again = await _admin("import", **arguments | chosen, on_clash="replace")
+        again = await administer("skills.import", **arguments | chosen, on_clash="replace")
         settled |= {each.origin: each for each in again}
     return [settled.get(each.origin, each) for each in results]
 
 
-async def _agrees(question: str) -> bool:
-    """The loop waits for the answer, so that Ctrl-C still ends the command."""
-    import asyncio
-    import sys
-
-    from ferrule.runtime.terminal import discard_typeahead
-
-    discard_typeahead()
-    output.note(f"{question} [y/N]")
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(sys.stdin, typed.set)
-    try:
-        await typed.wait()
-    finally:
-        loop.remove_reader(sys.stdin)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
 def _split(values: list[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
-
-
-def _warning(message: str) -> Line:
-    return [("warning: ", "yellow"), message]
 
 
 def _status(entry: Any) -> tuple[str, str]:
@@ -237,7 +209,7 @@ def _page(skill: SkillDetail) -> Iterator[Line]:
         "files": ", ".join(skill.files[1:]),
     }
     yield from (f"  {label}: {value}" for label, value in facts.items() if value)
-    yield from map(_warning, skill.warnings)
+    yield from ([("warning: ", "yellow"), each] for each in skill.warnings)
     yield from ("", *skill.body.split("\n"))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,12 +17,18 @@ from ferrule.cli.run import Model, NoWait
 if TYPE_CHECKING:
     from ferrule.runtime.admin.tools import ToolInfo
 
+SIGNATURE_WIDTH = 40
+"""One tool with many parameters must not push every row's other columns off the screen."""
+
 app = typer.Typer()
 
 
 @app.command()
 async def tools(query: Annotated[list[str] | None, typer.Argument(metavar="[QUERY]")] = None) -> None:
-    """List the project's tools, the MCP servers that are on everywhere and the services, or search them."""
+    """List the tools, or search them.
+
+    They are the project's, those of the MCP servers that are on everywhere, and the services.
+    """
     words = " ".join(query or ())
     async with open_runtime() as runtime:
         found = await runtime.admin("tools.list", query=words)
@@ -31,11 +38,9 @@ async def tools(query: Annotated[list[str] | None, typer.Argument(metavar="[QUER
             advice = 'Add serve = ["FILE.py:Class"] to its ferrule.toml.'
             output.note(f"{runtime.project.root} serves no tools of its own. {advice}")
         named = {each.name for each in servers}
-        for outage in await runtime.admin("tools.outages"):
-            if outage.name not in named:
-                output.note([("warning: ", "yellow"), f"{outage.name} is down: {outage.problem}"])
-        for problem in await runtime.admin("mcp.problems") if servers else ():
-            output.note([("warning: ", "yellow"), problem])
+        down = (each for each in await runtime.admin("tools.outages") if each.name not in named)
+        output.warn(f"{each.name} is down: {each.problem}" for each in down)
+        output.warn(await runtime.admin("mcp.problems") if servers else ())
 
 
 @app.command()
@@ -44,7 +49,7 @@ async def call(
     args: Args = "{}",
     key: Annotated[
         str | None,
-        typer.Option("--idempotency-key", "--id", metavar="KEY", help="The same key gives the same outcome."),
+        typer.Option("--idempotency-key", metavar="KEY", help="The same key gives the same outcome."),
     ] = None,
     no_wait: NoWait = False,
     model: Model = None,
@@ -75,11 +80,20 @@ async def call(
 def _listing(found: list[ToolInfo]) -> Iterator[Line]:
     rows = (
         (
-            (f"{tool.name}({', '.join(tool.input_schema.get('properties', ()))})", "bold"),
+            (_signature(tool), "bold"),
             tool.effect,
             tool.approval if isinstance(tool.approval, str) else "always" if tool.approval else "-",
-            tool.description.partition("\n")[0],
+            re.split(r"(?<=\.) |\n", tool.description, maxsplit=1)[0],
         )
         for tool in found
     )
     return output.table(("TOOL", "EFFECT", "APPROVAL", "DESCRIPTION"), rows)
+
+
+def _signature(tool: ToolInfo) -> str:
+    names = list(tool.input_schema.get("properties", ()))
+    for count in range(len(names), -1, -1):
+        written = f"{tool.name}({', '.join(names[:count] + ['…'] * (count < len(names)))})"
+        if len(written) <= SIGNATURE_WIDTH:
+            break
+    return written

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ferrule.cli import output
+from ferrule.cli.invocation import refuse_tenant
 from ferrule.core.errors import InvalidCall
 from ferrule.core.extras import require
 from ferrule.store.home import find_home
@@ -25,7 +26,7 @@ async def backup(path: Annotated[Path, typer.Argument(metavar="FILE|DIR")]) -> N
     """Write the journal, key, files and skills to one file. The home may be in use."""
     from ferrule.runtime.upkeep.backup import back_up
 
-    made = await back_up(find_home(), path.expanduser().absolute())
+    made = await back_up(_whole_home(), path.expanduser().absolute())
     lines = [
         f"Wrote {made.path}: {_some(made.runs, 'run')}, {_some(made.files, 'file')}, {made.size:,} bytes."
     ]
@@ -55,10 +56,10 @@ async def restore(
     if hold_only == (path is not None) or (hold_only and (replace or nothing_ran_since)):
         raise InvalidCall("give the backup's file, or else --hold-only by itself")
     if path is None:
-        held = await restoring.hold_only(find_home())
+        held = await restoring.hold_only(_whole_home())
         return output.result({"held": held}, [f"Held {_some(held, 'unfinished run')}. {_ASKING}"])
     done = await restoring.restore(
-        find_home(), path.expanduser(), replace=replace, hold=not nothing_ran_since
+        _whole_home(), path.expanduser(), replace=replace, hold=not nothing_ran_since
     )
     lines = [
         f"Restored {done.home} to {done.taken_at.astimezone():%Y-%m-%d %H:%M:%S}.",
@@ -75,11 +76,11 @@ async def restore(
 async def migrate(
     to: Annotated[str, typer.Option(metavar="URL", help="An empty PostgreSQL database.")],
 ) -> None:
-    """Move the home to PostgreSQL, and its files to FERRULE_FILES_URL if that is set."""
+    """Move the home to PostgreSQL. Its files go to FERRULE_FILES_URL, if that is set."""
     require("cluster", "`ferrule migrate`")
     from ferrule.runtime.upkeep import migrate as moving
 
-    moved = await moving.migrate(find_home(), to.strip(), output.note)
+    moved = await moving.migrate(_whole_home(), to.strip(), output.note)
     what = f"{_some(sum(moved.rows.values()), 'row')} in {_some(len(moved.rows), 'table')}"
     lines = [f"The home is in {moved.target}" + (f": {what}, all compared." if moved.rows else ".")]
     if moved.files and moved.files_url:
@@ -103,10 +104,15 @@ async def rotate(
     from ferrule.companions.derived import MAX_TTL_S
     from ferrule.journal.journal import Journal
 
-    with closing(Journal(find_home())) as journal:
+    with closing(Journal(_whole_home())) as journal:
         number = await journal.vault.rotate(0 if leaked else MAX_TTL_S)
         only = journal.vault.opener
     output.result({"generation": number}, [f"Key {number} now seals and signs. Only {only} opens it."])
+
+
+def _whole_home() -> Path:
+    refuse_tenant("this command")
+    return find_home()
 
 
 def _some(count: int, noun: str) -> str:

@@ -30,9 +30,10 @@ def worker(
     ] = 25,
     model: Model = None,
 ) -> Any:
-    """Carry out the project's runs, as the Temporal at FERRULE_TEMPORAL_ADDRESS places them."""
+    """Carry out a cluster's runs. They come from the Temporal at FERRULE_TEMPORAL_ADDRESS."""
     from ferrule.cluster.settings import from_environment
 
+    invocation.refuse_tenant("a worker")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     if (settings := from_environment()) is None:
         raise ConfigError(

@@ -24,7 +24,7 @@ async def chat(
     model: Model = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show the code and every step.")] = False,
 ) -> int:
-    """Talk to an agent, or to an assistant that has what the project serves."""
+    """Talk to an agent. With none named, an assistant has what the project serves."""
     from ferrule.cli.chat.piped import Piped
     from ferrule.cli.chat.terminal import Terminal
     from ferrule.runtime.chats.chat import Chat
@@ -46,7 +46,9 @@ async def chat(
 
 
 @app.command()
-async def chats(limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many: 50.")] = 50) -> None:
+async def chats(
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="At most this many.")] = 50,
+) -> None:
     """List the project's chats, the latest first."""
     from ferrule.cli.chat.screen import chat_table
     from ferrule.runtime.chats.chat import Chat
