@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from decimal import Decimal
@@ -55,7 +56,8 @@ class Shop:
                 raise ValueError(f"only {left} of order {order_id} is left to refund")
             cents = int(amount * 100)
             row = db.execute("INSERT INTO refunds VALUES (NULL, ?, ?, ?)", (order_id, cents, key))
-            return Receipt(id=row.lastrowid, order_id=order_id, amount=_money(cents))
+        time.sleep(float(os.environ.get("SHOP_DELAY") or 0))  # paid, but not yet said so: try a crash here
+        return Receipt(id=row.lastrowid, order_id=order_id, amount=_money(cents))
 
     def receipt(self, key: str) -> Receipt | None:
         with self._connect() as db:

@@ -5,6 +5,7 @@ import pytest
 
 import ferrule
 from ferrule.cli.app import _command
+from ferrule.cli.help import SECTIONS
 
 
 def test_the_module_is_the_command_and_knows_its_version(cli):
@@ -21,6 +22,40 @@ def test_every_command_takes_a_project_and_json():
 
     assert {"run", "call", "approve"} <= set(_command().commands)
     assert list(lacking(_command())) == []
+
+
+def test_the_help_places_every_command_once_and_cuts_no_line(capsys):
+    def pages(command, *words):
+        assert all(each.help for each in command.params if each.param_type_name == "option"), words
+        yield words
+        for name, inner in getattr(command, "commands", {}).items():
+            yield from pages(inner, *words, name)
+
+    root = _command()
+    assert sorted(name for names in SECTIONS.values() for name in names) == sorted(root.commands)
+    for words in pages(root):
+        root.main([*words, "--help"], prog_name="ferrule", standalone_mode=False)
+        usage, _, rest = capsys.readouterr().out.partition("\n\n")
+        assert usage.startswith("Usage: ferrule") and "{" not in usage
+        assert not any(line.endswith("...") for line in rest.splitlines()), words
+
+
+def test_a_group_without_a_command_names_its_commands(cli):
+    assert "ferrule token needs a command: create, list, revoke" in cli("token", status=2).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", ["backup a.tar", "restore a.tar --replace", "key rotate", "worker"])
+def test_what_covers_every_tenant_refuses_to_be_given_one(cli, line):
+    assert "takes no --tenant" in cli("--tenant", "acme", *line.split(), status=2).err
+
+
+@pytest.mark.slow
+@pytest.mark.sqlite
+def test_no_key_is_rotated_in_a_mistyped_home(cli, tmp_path):
+    cli.env = {"FERRULE_HOME": str(tmp_path / "mistyped")}
+    assert "has no journal" in cli("key", "rotate", status=2).err
+    assert not (tmp_path / "mistyped").exists()
 
 
 def test_the_shared_options_go_before_or_after_the_name(cli, tmp_path, tmp_path_factory):

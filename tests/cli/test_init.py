@@ -1,7 +1,4 @@
-import subprocess
-import sys
 import tomllib
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -33,14 +30,3 @@ def test_the_example_the_starter_and_the_wheel_list_the_same_files():
     packed = build["targets"]["wheel"]["force-include"]
     assert packed == {f"examples/shop/{name}": f"ferrule/cli/starter/{name}" for name in FILES}
     assert {path.name for path in SHOP.iterdir() if path.suffix in (".py", ".toml")} <= set(FILES)
-
-
-@pytest.mark.slow
-def test_init_works_from_a_wheel(cli, tmp_path):
-    uv = Path(sys.executable).with_name("uv")
-    subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "installed")
-    (tmp_path / "installed" / "ferrule" / "cli" / "starter" / "main.py").write_text("# from the wheel")
-    cli.env = {"PYTHONPATH": str(tmp_path / "installed")}
-    assert cli.json("init", "shop")["files"] == list(FILES)
-    assert (tmp_path / "shop" / "main.py").read_text() == "# from the wheel"

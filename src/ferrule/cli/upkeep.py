@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ import typer
 
 from ferrule.cli import output
 from ferrule.cli.invocation import refuse_tenant
-from ferrule.core.errors import InvalidCall
+from ferrule.core.errors import InvalidCall, NotFound
 from ferrule.core.extras import require
 from ferrule.store.home import find_home
 
@@ -104,7 +105,10 @@ async def rotate(
     from ferrule.companions.derived import MAX_TTL_S
     from ferrule.journal.journal import Journal
 
-    with closing(Journal(_whole_home())) as journal:
+    home = _whole_home()
+    if not (os.environ.get("FERRULE_DATABASE_URL", "").strip() or (home / "ferrule.db").is_file()):
+        raise NotFound(f"{home} has no journal. FERRULE_HOME says which home to use")
+    with closing(Journal(home)) as journal:
         number = await journal.vault.rotate(0 if leaked else MAX_TTL_S)
         only = journal.vault.opener
     output.result({"generation": number}, [f"Key {number} now seals and signs. Only {only} opens it."])

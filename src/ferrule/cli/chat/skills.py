@@ -8,9 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ferrule.agents.interactive_queues import SLASH_COMMANDS
-from ferrule.agents.skills import registry_of, skills_of
-from ferrule.agents.skills_commands import SkillCommand, commands_of, run_slash_command
-from ferrule.agents.skills_registry import SkillRegistry
+from ferrule.agents.skills.commands import SkillCommand, commands_of, run_slash_command
+from ferrule.agents.skills.held import registry_of, skills_of
+from ferrule.agents.skills.registry import SkillRegistry
 from ferrule.cli import output
 from ferrule.cli.chat.commands import BUILT_IN, Command
 from ferrule.core.errors import NotFound
