@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from ferrule.agents.template import MAX_VALUE_CHARS, expand
-from ferrule.core import secrets
+from ferrule.core import secrets, syntax
 from ferrule.core.errors import ConfigError
 
 
@@ -68,3 +68,11 @@ def test_a_long_value_keeps_both_ends():
 def test_a_known_secret_is_masked():
     secrets.remember("template-secret")
     assert expand("{x}", {"x": "template-secret"}, {}) == secrets.MASK
+
+
+def test_an_example_of_json_costs_a_few_parses_and_not_one_for_each_later_brace(monkeypatch):
+    parse, parsed = syntax.parse, []
+    monkeypatch.setattr(syntax, "parse", lambda *args, **more: parsed.append(args) or parse(*args, **more))
+    examples = '{"a": {"b": 1}} ' * 100
+    assert expand(examples, {}, {}) == examples
+    assert len(parsed) <= 400

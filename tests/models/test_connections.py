@@ -70,11 +70,20 @@ def test_the_sdk_loads_on_first_use_and_nothing_is_reported_unclosed(serve, prov
 
 @pytest.mark.parametrize("on_text", [None, len])
 async def test_calls_share_one_connection(serve, provider, on_text):
-    server = serve(echo)
+    server = serve(echo, official=bool(on_text))
     client = server.client(provider)
     for _ in range(3):
         await client.complete(ask(on_text=on_text))
     assert len({request.port for request in server.requests}) == 1
+
+
+async def test_a_local_servers_connection_is_not_used_again_after_a_stream(serve, provider):
+    server = serve(echo)
+    client = server.client(provider)
+    for on_text in (len, None, None):
+        await client.complete(ask(on_text=on_text))
+    streamed, second, third = (request.port for request in server.requests)
+    assert streamed != second == third
 
 
 def test_one_client_serves_several_loops_at_once_and_closes_with_each(serve, provider):

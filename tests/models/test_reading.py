@@ -1,4 +1,5 @@
 import json
+import sys
 from contextlib import suppress
 
 import pytest
@@ -7,8 +8,8 @@ from hypothesis import strategies as st
 
 from ferrule.models.contract import ToolCall
 from ferrule.models.reading import arguments_of, code_in, json_in, tool_calls_in
-from tests.support.conversations import ask
-from tests.support.model_server import Reply
+from tests.support.conversations import answered, ask
+from tests.support.model_server import Raw, Reply
 
 NAMES = ("execute_python", "return_result")
 CALL = '{"name": "return_result", "arguments": {"result": 1}}'
@@ -128,3 +129,27 @@ def test_no_reply_breaks_a_reader(text):
     with suppress(ValueError):
         value = json_in(text)
         assert json_in(json.dumps(value)) == value
+
+
+def test_looking_for_code_warns_of_nothing(recwarn):
+    assert code_in("```\nx = 1if y else 2\n```") == "x = 1if y else 2"
+    assert not recwarn
+
+
+def test_a_number_too_large_for_a_float_is_not_taken_for_infinity():
+    with pytest.raises(ValueError, match="1e999 is not a JSON value"):
+        json_in('{"total": 1e999}')
+
+
+def test_a_call_at_the_edge_of_the_stack_is_still_a_call():
+    for depth in range(sys.getrecursionlimit() - 100, sys.getrecursionlimit()):
+        text = '<tool_call>{"name": "return_result", "arguments": ' + "[" * depth + "]" * depth + "}"
+        assert [call.name for call in tool_calls_in(text, NAMES)] == ["return_result"]
+
+
+async def test_a_reply_that_holds_nan_can_be_sent_back(serve):
+    message = '{"content": "Hi", "reasoning_details": [{"score": NaN}]}'
+    server = serve([Raw(f'{{"choices": [{{"message": {message}}}]}}'), Reply("ok")])
+    llm = server.client()
+    await llm.complete(ask(*answered(await llm.complete(ask()))))
+    assert server.requests[1].messages[-1]["reasoning_details"] == [{"score": None}]

@@ -20,7 +20,7 @@ from ferrule.core.codec import TAG, CodecError, Json, dumps
 from ferrule.core.errors import InvalidCall
 from ferrule.core.media import Media
 from ferrule.core.operation import Operation
-from ferrule.core.records import RecordCodec, fields_of, key_of
+from ferrule.core.records import RecordCodec, fields_of, is_secret, key_of
 from ferrule.gate.gate import Gate
 from ferrule.gate.governed import Governed
 from ferrule.journal.values import LostValue
@@ -177,18 +177,30 @@ class Crossing(RecordCodec):
             case "handle":
                 return self.object_at(data["ref"])
             case "secret":
-                return self._kept[self._number(data["ref"])]
+                return self._secret(data["ref"])
             case "type":
                 return self._type(data["type"])
             case "enum":
-                enum: Any = self._type(data["type"])
-                named = data["name"] in enum.__members__  # flags that are combined have no name of their own
-                return enum[data["name"]] if named else enum(self.decode(data["v"], depth))
+                return self._member(data, depth)
             case "record":
                 return self._record(data, depth)
             case "function":
                 raise CodecError(f"{str(data['name'])[:80]} is a method; call it, and pass what it returns")
         return super().decode_other(data, depth)
+
+    def _secret(self, ref: str) -> Any:
+        if not is_secret(kept := self._kept[self._number(ref)]):
+            raise CodecError("that secret is not known to the host")
+        return kept
+
+    def _member(self, data: dict[str, Json], depth: int) -> Any:
+        enum: Any = self._type(data["type"])
+        if data["name"] in enum.__members__:
+            return enum[data["name"]]
+        # Combined flags have no name. Only a scalar is tried, since `Enum` quotes what it refuses.
+        if not isinstance(value := self.decode(data["v"], depth), int | str):
+            raise CodecError(f"{enum.__name__} has no such member")
+        return enum(value)
 
     def _record(self, data: dict[str, Json], depth: int) -> Any:
         """Built by validation, since the code may have put anything in it."""

@@ -8,7 +8,7 @@ import functools
 import inspect
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -24,6 +24,7 @@ MAX_EXPRESSION_CHARS = 500
 _TOKEN = re.compile(r"\{\{|[{}]|[^{}]+")
 _FORMAT = r"(?:[^\s{}]?[<>=^])?[+-]?z?#?0?\d*[,_]?(?:\.\d+)?[bcdeEfFgGnosxX%]?|%[^{}\n]*"
 _SUFFIX = re.compile(rf"(?P<source>.+?)(?:!(?P<conversion>[rsa]))?(?::(?P<format>{_FORMAT}))?", re.DOTALL)
+_STRING_OR_BRACE = re.compile(r"""(["'])(?:(?!\1)[^\\]|\\.)*\1|[{}]""", re.DOTALL)
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 
 
@@ -67,8 +68,8 @@ def _parse(text: str) -> tuple[str | _Slot, ...]:
 
 def _slot_at(text: str, start: int) -> _Slot | None:
     near = text[start : start + MAX_EXPRESSION_CHARS]
-    for closing in re.finditer("}", near):
-        written = near[: closing.start()]
+    for end in _possible_ends(near):
+        written = near[:end]
         if not (parts := _SUFFIX.fullmatch(written)):
             return None
         try:
@@ -82,6 +83,20 @@ def _slot_at(text: str, start: int) -> _Slot | None:
             return None
         return _Slot(written, code, parts["conversion"], parts["format"] or "")
     return None
+
+
+def _possible_ends(text: str) -> Iterator[int]:
+    """The first closing brace, then the one that balances. Trying each would make JSON examples slow."""
+    if (first := text.find("}")) < 0:
+        return
+    yield first
+    depth = 1
+    for token in _STRING_OR_BRACE.finditer(text):
+        depth += (token[0] == "{") - (token[0] == "}")
+        if not depth:
+            if token.start() != first:
+                yield token.start()
+            return
 
 
 def _fill(slot: _Slot, scope: dict[str, Any]) -> str:

@@ -81,7 +81,7 @@ class AnthropicMessages:
         written = wire.tokens(usage, "cache_creation_input_tokens")
         return LLMResponse(
             raw_response=document,
-            content=_text_in(blocks) or (document.get("stop_details") or {}).get("explanation") or "",
+            content=_text_in(blocks) or str((document.get("stop_details") or {}).get("explanation") or ""),
             tool_calls=calls,
             finish_reason=_FINISH_REASONS.get(document.get("stop_reason"), "tool_calls" if calls else "stop"),
             assistant_message={"model": self._endpoint.model, "content": blocks} if thoughts else None,

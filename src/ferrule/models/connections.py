@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib
 import json
+import math
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
@@ -53,6 +54,12 @@ class Connection:
         self._options |= {"params": {}, "max_retries": 0, "timeout": self._client.timeout}
         if endpoint.provider == "openai":
             self._options["security"] = {"bearer_auth": True}
+        # llama.cpp hangs up after a stream without saying so, and the next request would be lost on that
+        # connection. With no TLS, a new one costs next to nothing.
+        self._stream_options = self._options
+        if endpoint.address.startswith("http://") and not endpoint.official:
+            headers = self._options["headers"] | {"connection": "close"}
+            self._stream_options = self._options | {"headers": headers}
         self._url = endpoint.address + (f"?{endpoint.query}" if endpoint.query else "")
         self._http = httpx2
         self._refused = sdk.APIStatusError
@@ -68,9 +75,10 @@ class Connection:
 
         What the server sent decides that, because some ignore `stream`. Raises `Failure`.
         """
+        options = self._stream_options if b'"stream":true' in body else self._options
         try:
             response = await self._client.post(
-                self._url, cast_to=self._http.Response, content=body, options=self._options, stream=True
+                self._url, cast_to=self._http.Response, content=body, options=options, stream=True
             )
             try:
                 if response.headers.get("content-type", "").startswith("text/event-stream"):
@@ -177,10 +185,18 @@ def _check_size(size: int) -> None:
         raise Failure(f"its reply is larger than {MAX_REPLY_BYTES >> 20} MiB", 200)
 
 
+def _finite(text: str) -> float | None:
+    """Some servers write NaN, which could not be recorded or sent back."""
+    return number if math.isfinite(number := float(text)) else None
+
+
+_DECODER = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
+
+
 def _parsed(document: str | bytearray) -> Any:
     text = document if isinstance(document, str) else document.decode("utf-8-sig", errors="replace")
     try:
-        return json.loads(text, strict=False)
+        return _DECODER.decode(text)
     except (ValueError, RecursionError):
         # A web page means a wrong address. Anything else may have been cut off on its way.
         raise Failure(f"its reply is not JSON: {text}", 200 if text.lstrip()[:1] == "<" else None) from None

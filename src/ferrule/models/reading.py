@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import textwrap
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,11 +28,13 @@ _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
 
-def _no_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON value")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is not a JSON value")
+    return number
 
 
-_DECODER = json.JSONDecoder(strict=False, parse_constant=_no_constant)
+_DECODER = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
 
 
 def code_in(text: str) -> str | None:
@@ -174,7 +178,8 @@ def _is_program(body: str) -> bool:
     import ast
 
     try:
-        tree = syntax.parse(body)
+        with warnings.catch_warnings(action="ignore"):
+            tree = syntax.parse(body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     acts = (ast.Call, ast.Assign, ast.Return, ast.Import, ast.ImportFrom, ast.FunctionDef)
@@ -218,4 +223,7 @@ def _as_call(item: Any, names: Collection[str] | None) -> ToolCall | None:
         return None
     beside = {key: value for key, value in item.items() if key not in ("name", "tool", "function", "type")}
     arguments = next((item[key] for key in _ARGUMENT_KEYS if key in item), beside)
-    return ToolCall("", name, arguments if isinstance(arguments, str) else json.dumps(arguments))
+    try:
+        return ToolCall("", name, arguments if isinstance(arguments, str) else json.dumps(arguments))
+    except RecursionError:
+        return ToolCall("", name, "[nested too deeply]")

@@ -1,0 +1,35 @@
+"""Values that the code forges, by writing to its channel."""
+
+from dataclasses import dataclass
+from enum import Flag
+
+import pytest
+
+from ferrule import Agent
+from ferrule.agents.crossing import Crossing
+from ferrule.core.errors import InvalidCall
+
+
+@dataclass
+class Card:
+    owner: str
+    _pin: str = "4711"
+
+
+class Right(Flag):
+    READ = 1
+    WRITE = 2
+
+
+def test_a_refused_enum_does_not_quote_a_records_hidden_field():
+    crossing = Crossing(Agent())
+    both = crossing.encode(Right(3))
+    assert crossing.receive(both) == Right.READ | Right.WRITE
+    with pytest.raises(InvalidCall, match=r"^Right has no such member$"):
+        crossing.receive(both | {"v": crossing.encode(Card("Ada"))})
+
+
+def test_a_records_number_does_not_pass_for_a_secrets():
+    crossing = Crossing(Agent())
+    with pytest.raises(InvalidCall, match="that secret is not known"):
+        crossing.receive({"$": "secret", "ref": crossing.encode(Card("Ada"))["origin"]})
