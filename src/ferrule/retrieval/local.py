@@ -64,7 +64,9 @@ class _Network:
 
     def run(self, inputs: Sequence[tuple[str, ...]], read: Callable[[Any], Any]) -> list[Any]:
         if not extras.installed("knowledge"):
-            raise Unavailable("a local model needs an extra: pip install 'ferrule[knowledge]'")
+            raise Unavailable(
+                f"a local model needs ferrule's `knowledge` extra: {extras.command('knowledge')}"
+            )
         try:
             with self._loading:
                 if self._session is None:

@@ -39,7 +39,7 @@ class Models:
         if settings.embedder.startswith("openai/"):
             models.embedder = ServedEmbedder(settings.embedder, settings.base_url)
         elif settings.embedder == "local" and not extras.installed("knowledge"):
-            models.absence = "embeddings need an extra: pip install 'ferrule[knowledge]'"
+            models.absence = f"embeddings need ferrule's `knowledge` extra: {extras.command('knowledge')}"
         elif settings.embedder != "none":
             models.embedder = _embedder(embedder_source(settings.embedder, root), cache)
         if settings.reranker != "none":

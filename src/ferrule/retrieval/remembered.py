@@ -57,7 +57,7 @@ _FORGET_OLDEST = f"DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM ve
 
 def _open(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    cache = sqlite3.connect(path, _PATIENCE_S, isolation_level=None)
+    cache = sqlite3.connect(path, timeout=_PATIENCE_S, isolation_level=None)
     try:
         cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB UNIQUE, vector BLOB)")
     except sqlite3.Error:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
-from ferrule.core import secrets
+from ferrule.core import extras, secrets
 from ferrule.core.errors import Unavailable
 from ferrule.retrieval.contract import Vectors, unit
 from ferrule.retrieval.settings import check_address
@@ -34,7 +34,7 @@ class ServedEmbedder:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if not find_spec("numpy"):
-            raise Unavailable("embeddings need an extra: pip install 'ferrule[knowledge]'")
+            raise Unavailable(f"embeddings need ferrule's `knowledge` extra: {extras.command('knowledge')}")
         if time.monotonic() < self._retry_at:
             raise Unavailable(self._failure)
         import numpy as np

@@ -96,7 +96,7 @@ class SqliteDatabase(Database):
 
     def _connect(self, timeout: float) -> _Connection:
         connection = sqlite3.connect(
-            self.path, timeout, isolation_level=None, check_same_thread=False, factory=_Connection
+            self.path, timeout=timeout, isolation_level=None, check_same_thread=False, factory=_Connection
         )
         connection.row_factory, connection.in_use = sqlite3.Row, threading.Lock()
         return connection

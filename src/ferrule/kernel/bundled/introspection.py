@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ferrule.catalog.marks import hidden, tool
+from ferrule.core import extras
 from ferrule.core.errors import ConfigError
 from ferrule.kernel.bundled.base import BundledTool
 from ferrule.kernel.manifest import write_manifest
@@ -35,7 +36,9 @@ class TelemetryTool(BundledTool):
         try:
             from opentelemetry import metrics, trace
         except ImportError:
-            raise ConfigError("the telemetry tool needs an extra: pip install 'ferrule[otel]'") from None
+            raise ConfigError(
+                f"the telemetry tool needs ferrule's `otel` extra: {extras.command('otel')}"
+            ) from None
         self._trace, self._metrics = trace, metrics
 
     @hidden
