@@ -70,3 +70,19 @@ def test_of_a_repeated_key_the_last_is_set_and_all_are_removed():
     text = '{"a": 1, "b": 2, "a": 3}'
     assert jsonc.put(text, ["a"], 4) == '{"a": 1, "b": 2, "a": 4}'
     assert json.loads(jsonc.drop(text, ["a"])) == {"b": 2}
+
+
+@pytest.mark.parametrize("text", ['/* off\n{"mcpServers": {}}', '{"a": 1} /*/'])
+def test_a_comment_that_is_never_closed_is_an_error_and_hides_nothing(text):
+    with pytest.raises(json.JSONDecodeError, match="Unterminated comment"):
+        jsonc.loads(text)
+
+
+def test_a_bare_carriage_return_ends_a_comment():
+    text = '{\n"a": 1, // one\r"b": 2\n}'
+    assert jsonc.loads(jsonc.put(text, ["c"], 3)) == {"a": 1, "b": 2, "c": 3}
+
+
+def test_a_text_of_spaces_that_json_does_not_have_is_not_empty():
+    with pytest.raises(json.JSONDecodeError):
+        jsonc.loads("\x0b")

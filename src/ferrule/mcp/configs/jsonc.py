@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-_COMMENT = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
+_COMMENT = r"//[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
 TOKEN = re.compile(rf"(?P<string>{_STRING})|(?P<comment>{_COMMENT})|(?P<number>-?\d[\d.eE+-]*+)")
 # Each match takes all that comes before the next comment or trailing comma, so a big file has few matches.
 _NEXT_COMMENT = re.compile(rf'((?:[^"/]++|{_STRING}|/(?![/*]))*+)({_COMMENT}|\Z)')
@@ -31,7 +31,7 @@ class _Member:
 def loads(text: str) -> Any:
     """Raises `json.JSONDecodeError`. A text with no value is an empty object."""
     strict = _blank(_NEXT_TRAILING_COMMA, _blank(_NEXT_COMMENT, text))
-    return json.loads(strict) if strict.strip() else {}
+    return json.loads(strict) if strict.strip(" \t\r\n") else {}
 
 
 def put(text: str, path: Sequence[str], value: Any) -> str:
@@ -151,4 +151,10 @@ def _end(pattern: re.Pattern[str], text: str, at: int) -> int:
 
 def _blank(extra: re.Pattern[str], text: str) -> str:
     """Spaces take its place, so that offsets, lines and columns stay true."""
-    return extra.sub(lambda found: found[1] + re.sub(r".", " ", found[2]), text)
+
+    def blanked(found: re.Match[str]) -> str:
+        if found[2].startswith("/*") and not found[2][2:].endswith("*/"):
+            raise json.JSONDecodeError("Unterminated comment starting at", text, found.start(2))
+        return found[1] + re.sub(r".", " ", found[2])
+
+    return extra.sub(blanked, text)
