@@ -190,3 +190,27 @@ async def test_a_closed_connection_stays_closed(mocks):
     await server.close()
     with pytest.raises(Unavailable, match="has been closed"):
         await server.echo("hi")
+
+
+@pytest.mark.slow
+async def test_a_url_with_no_type_is_tried_with_both_transports(mocks):
+    origin = mocks.serve()
+    for path, wrong in (("/events", "http"), ("/moved/sse", "sse")):
+        assert await mocks.keep(await MCPManager.create_url_server("mock", origin + path)).echo("hi") == "hi"
+        with pytest.raises(Unavailable, match="HTTP 404"):
+            await MCPManager.create_url_server("mock", origin + path, transport=wrong)
+    with pytest.raises(Unavailable, match=r"HTTP 404.*try the type sse"):
+        await MCPManager.create_url_server("mock", origin + "/nothing")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cursor", ["cursor=", "cursor=next"])
+async def test_a_cursor_may_be_empty_or_repeat_but_a_circle_ends_the_list(mocks, cursor):
+    assert dir(await mocks.connect(cursor)) == ["close", "t1", "t2", "t3"]
+    assert dir(await mocks.connect(cursor, "circle")) == ["close", "t0"]
+
+
+@pytest.mark.slow
+async def test_a_result_of_an_unknown_type_is_not_taken_for_success(mocks):
+    with pytest.raises(OutcomeUnknown, match="unknown type 'later'"):
+        await (await mocks.connect()).reply({"resultType": "later", "content": []})

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from datetime import timedelta
 
@@ -63,7 +64,7 @@ def test_a_file_reads_as_people_save_it_and_listing_starts_nothing(file, encodin
         ('{"mcpServers": [1]}', "must map names"),
         ("[" * 100_000, "nested too deeply"),
         ('{"mcpServers": {"a": "x"}}', "a: its entry must be an object"),
-        ('{"mcpServers": {"a": {}}}', "a: it needs a command or a url"),
+        ('{"mcpServers": {"a": {}}}', 'a: it has no "command" and no "url"'),
         ('{"mcpServers": {"a": {"command": "x", "args": "-y"}}}', "args must be a list"),
         ('{"mcpServers": {"a": {"type": "ws", "url": "x"}}}', "stdio, sse or streamable-http"),
         ('{"mcpServers": {"aa": {}}}', "no MCP server a in .*did you mean aa"),
@@ -96,6 +97,8 @@ URL, KEYED = "https://a.test/mcp", {"url": "https://a.test/mcp", "headers": {"Au
         ({"type": "http", "url": URL}, {"command": "x"}, Stdio("x")),
         (KEYED, {"headers": {"authorization": "new"}}, Remote(URL, {"authorization": "new"})),
         (KEYED, {"url": "https://b.test/mcp"}, Remote("https://b.test/mcp")),
+        ({"serverUrl": URL}, {}, Remote(URL)),
+        ({"httpUrl": URL, "headers": {"Key": "old"}}, {"url": "https://b.test"}, Remote("https://b.test")),
     ],
 )
 def test_the_transport_follows_from_the_entry_and_the_arguments(entry, given, expected):
@@ -110,5 +113,5 @@ def test_a_misspelt_option_is_refused(file):
 def test_a_missing_extra_names_the_command_that_adds_it(file, monkeypatch):
     monkeypatch.setattr(extras, "installed", extras.installed.__wrapped__)
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(ConfigError, match=r"pip install 'ferrule\[mcp\]'"):
+    with pytest.raises(ConfigError, match=re.escape(extras.command("mcp"))):
         MCPManager.create_from_server("a", command="x")

@@ -26,7 +26,7 @@ FORM = {
     "properties": {"name": {"type": "string"}, "age": {"type": "integer", "default": 30}},
     "required": ["name"],
 }
-ids, asked, added = itertools.count(1), {}, []
+ids, pages, asked, added = itertools.count(1), itertools.count(1), {}, []
 
 
 def tool(name, hints=None, required=(), **properties):
@@ -117,6 +117,11 @@ def answer(method, params, emit):
         start = int(params.get("cursor", " 0 +/=é").split()[0])
         more = {"nextCursor": f" {start + 2} +/=é"} if start < 4 else {}
         return {"tools": tools()[:5][start : start + 2], **more}
+    if (
+        method == "tools/list" and "cursor" in QUIRKS
+    ):  # one cursor for every page; with `circle`, no last page
+        page = 0 if "circle" in QUIRKS else next(pages)
+        return {"tools": [tool(f"t{page}")]} | ({"nextCursor": QUIRKS["cursor"]} if page < 3 else {})
     if method == "tools/list":
         return {"tools": tools()}
     if method == "tools/call":
@@ -186,7 +191,7 @@ class Http(BaseHTTPRequestHandler):
         return True
 
     def do_GET(self):
-        if self.path != "/sse":
+        if self.path not in ("/sse", "/events"):
             return self.head(405 if self.path.endswith("/mcp") else 404)
         if self.admitted():
             self.streams[path := f"/messages/{next(ids)}"] = self
@@ -205,7 +210,7 @@ class Http(BaseHTTPRequestHandler):
             note(message := json.loads(body))
             self.head(202, Content_Length="0")
             return handle(message, self.streams[self.path].event)
-        if self.path.endswith("/mcp"):
+        if self.path.endswith(("/mcp", "/moved/sse")):
             return self.admitted() and self.streamable(json.loads(body))
         if self.path == "/forget":
             self.sessions.clear()
@@ -226,6 +231,9 @@ class Http(BaseHTTPRequestHandler):
             return self.head(self.call_status)
         if method is None or "id" not in message:
             self.head(202)
+        elif "plain" in QUIRKS:
+            self.head(200, Content_Type="application/json", Mcp_Session_Id=session)
+            return handle(message, lambda line: self.wfile.write(line.encode()))
         else:
             self.head(200, Content_Type="text/event-stream", Mcp_Session_Id=session)
         handle(message, self.event)

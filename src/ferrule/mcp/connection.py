@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
@@ -27,6 +28,8 @@ T = TypeVar("T")
 FIRST_DELAY_S, MAX_DELAY_S = 0.25, 30.0
 MAX_WAIT_S = 1.0
 """A caller sits out a back-off this short. During a longer one it is told the last failure at once."""
+_OTHER_TYPE = (400, 404, 405)
+"""How a server refuses the HTTP transport that it does not speak."""
 
 
 class Connection:
@@ -149,21 +152,31 @@ class Connection:
 
     async def _shake_hands(self) -> Link:
         try:
-            return await self._start(self._legacy)
+            return await self._start(self.server, self._legacy)
         except ServerUnavailable as failure:
+            link, transport = self._link, self.server.transport
+            if isinstance(transport, Remote) and transport.guessed and link and link.status in _OTHER_TYPE:
+                return await self._start_as_other_type(transport, failure)
             # Some older servers exit when the first request is not `initialize`.
-            exited = self._link and self._link.process and self._link.process.problem
+            exited = link and link.process and link.process.problem
             if self._legacy or failure.code is not Code.COMMAND_START_FAILED or not exited:
                 raise
         self.log.clear()
-        return await self._start(True)
+        return await self._start(self.server, True)
 
-    async def _start(self, legacy: bool) -> Link:
+    async def _start_as_other_type(self, remote: Remote, first: ServerUnavailable) -> Link:
+        other = replace(remote, type="sse" if remote.type == "http" else "http")
+        try:
+            return await self._start(replace(self.server, transport=other), self._legacy)
+        except ServerUnavailable as second:
+            raise (second if second.needs_auth else first) from None
+
+    async def _start(self, server: Server, legacy: bool) -> Link:
         from ferrule.mcp.link import Link
 
         if self._closed:
             raise Unavailable(f"the connection to MCP server {self.server.name} has been closed")
-        link = self._link = Link(self.server, self.log, self._account, self._login, legacy=legacy)
+        link = self._link = Link(server, self.log, self._account, self._login, legacy=legacy)
         self._links.add(link)
         await link.opened()
         return link

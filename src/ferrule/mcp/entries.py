@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -11,11 +10,14 @@ from typing import Any
 
 from ferrule.core.errors import ConfigError
 from ferrule.mcp.configs.document import bytes_of, parse
-from ferrule.mcp.servers import Remote, Stdio, Transport
+from ferrule.mcp.configs.parsing import URL_KEYS, named_in, transport_in
+from ferrule.mcp.configs.placeholders import variables_in
+from ferrule.mcp.servers import Transport
 
 PROJECT_FILE = ".mcp.json"
 
-_TYPES = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
+_KEYS = ("type", "transport", "command", "args", "env", "cwd", "headers", *URL_KEYS)
+_ANY_PLACEHOLDER = re.compile(r"\$\{(\w+(?::\w+)?)[^}]*\}")
 
 
 def read_entries(file: str | os.PathLike[str] | None) -> dict[str, Any]:
@@ -36,63 +38,38 @@ def read_entries(file: str | os.PathLike[str] | None) -> dict[str, Any]:
 
 def transport_of(entry: Mapping[str, Any], given: Mapping[str, Any]) -> Transport:
     """What is `given` beats the entry, field by field, and within `env` and `headers` name by name."""
-    given = {key: value for key, value in given.items() if value is not None}
-    kind = _type_of(entry, given)
-    merged = {**entry, **given}
-    needed = "command" if kind == "stdio" else "url"
-    if not merged.get(needed):
-        raise ConfigError(f"it needs a {needed}" + (" or a url" if kind == "stdio" else ""))
-    if kind == "stdio":
-        args = merged.get("args") or []
-        return Stdio(
-            _text(merged["command"]),
-            [_text(each) for each in args] if isinstance(args, list | tuple) else args,
-            _named("env", entry) | _named("env", given),
-            _text(merged.get("cwd")),
-        )
-    # The entry's headers are credentials for the entry's host.
-    same_host = str(entry.get("url", merged["url"])).split("/")[:3] == str(merged["url"]).split("/")[:3]
-    ours = _named("headers", given)
-    theirs = _named("headers", entry) if same_host else {}
+    given = {key: _plain(value) for key, value in given.items() if value is not None}
+    entry = {key: _plain(entry[key]) for key in _KEYS if key in entry}
+    merged, named = entry | given | {"transport": None}, entry.get("type") or entry.get("transport")
+    if "transport" in given:
+        named = given["transport"]
+    elif "command" in given and "url" in given:
+        raise ConfigError("give it a command or a url, not both")
+    elif "command" in given:
+        named = "stdio"
+    elif "url" in given:
+        named, merged["command"] = None if str(named).lower() == "stdio" else named, None
+    ours, theirs = named_in(given, "headers"), named_in(entry, "headers")
+    if "url" in given:
+        # The entry's headers are credentials for the entry's host.
+        written = next((entry[key] for key in URL_KEYS if entry.get(key)), given["url"])
+        theirs = theirs if str(written).split("/")[:3] == str(given["url"]).split("/")[:3] else {}
+        merged |= dict.fromkeys(URL_KEYS) | {"url": given["url"]}
     kept = {name: value for name, value in theirs.items() if name.lower() not in map(str.lower, ours)}
-    return Remote(merged["url"], kept | ours, "sse" if kind == "sse" else "http")
+    env = named_in(entry, "env") | named_in(given, "env")
+    return transport_in(merged | {"type": named, "env": env, "headers": kept | ours})
 
 
 def placeholders_in(transport: Transport) -> list[str]:
-    if isinstance(transport, Stdio):
-        texts = [transport.command, *transport.args, *transport.env.values(), transport.cwd or ""]
-    else:
-        texts = [transport.url, *transport.headers.values()]
-    return sorted(
-        {f"${{{name}}}" for text in texts for name in re.findall(r"\$\{(\w+(?::\w+)?)[^}]*\}", text)}
-    )
+    return [f"${{{name}}}" for name in variables_in(transport, _ANY_PLACEHOLDER)]
 
 
-def _type_of(entry: Mapping[str, Any], given: Mapping[str, Any]) -> str:
-    if "transport" not in given and "command" in given:
-        if "url" in given:
-            raise ConfigError("give it a command or a url, not both")
-        return "stdio"
-    named = given.get("transport") or entry.get("type") or entry.get("transport")
-    kind = named and _TYPES.get(re.sub(r"[-_ ]", "", str(named)).lower())
-    if named and not kind:
-        raise ConfigError(f"the transport must be stdio, sse or streamable-http, not {named!r:.60}")
-    if kind and ("transport" in given or kind != "stdio" or "url" not in given):
-        return str(kind)
-    url = given.get("url") or (None if entry.get("command") else entry.get("url"))
-    return "stdio" if not url else "sse" if re.match(r"[^?#]*/sse/?($|[?#])", str(url)) else "http"
-
-
-def _named(key: str, holder: Mapping[str, Any]) -> dict[str, str]:
-    if not isinstance(found := holder.get(key) or {}, Mapping):
-        raise ConfigError(f"{key} must map names to strings")
-    return {str(name): _text(value) for name, value in found.items() if value is not None}
-
-
-def _text(value: Any) -> Any:
-    """People write `"PORT": 8080`, and pass paths and secrets. Anything else is left to be refused."""
+def _plain(value: Any) -> Any:
+    """Code passes paths, secrets and tuples where a file has strings and lists."""
+    if isinstance(value, Mapping):
+        return {str(name): _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
     if hasattr(value, "get_secret_value"):
         return value.get_secret_value()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return json.dumps(value) if isinstance(value, int | float) else value
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

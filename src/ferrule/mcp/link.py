@@ -66,6 +66,11 @@ class Link:
         self._listing = asyncio.Lock()
         self._task = loop.spawn(self._live())
 
+    @property
+    def status(self) -> int | None:
+        """Of the last HTTP response in its handshake."""
+        return self._handshake.status
+
     async def opened(self) -> None:
         """Raises `ServerUnavailable`."""
         await asyncio.shield(self._opened)
@@ -194,23 +199,12 @@ class Link:
             exchange.accepted |= response.is_success
         if sse and method == "GET" and response.is_success:
             response.stream = _Watched(response.stream, self.retire)
-
-    async def pages(self, fetch: Callable[..., Awaitable[Any]], key: str) -> list[dict[str, Any]]:
-        """Every item of a paged list, as JSON."""
-        items: list[dict[str, Any]] = []
-        cursors: list[str | None] = [None]
-        while len(cursors) <= MAX_PAGES and len(items) <= MAX_LISTED:
-            page = await fetch(cursor=cursors[-1])
-            items += map(as_json, getattr(page, key))
-            # An empty cursor is a cursor, but some servers end every page with one.
-            if len(items) <= MAX_LISTED and (page.next_cursor is None or page.next_cursor in cursors):
-                return items
-            cursors.append(page.next_cursor)
-        raise ValueError(f"it lists more than {MAX_LISTED:,} {key}, or {MAX_PAGES:,} pages of them")
+        elif "text/event-stream" not in response.headers.get("content-type", "").lower():
+            response.stream = _Watched(response.stream, limit=MAX_MESSAGE_BYTES)
 
     async def _list_tools(self) -> None:
         try:
-            listed = await self.pages(self.client.list_tools, "tools")
+            listed = await all_pages(self.client.list_tools, "tools")
         except MCPError as error:
             if self.client.server_capabilities.tools or not _is_answer(error):
                 raise
@@ -280,20 +274,43 @@ class Link:
 
 
 class _Watched(httpx2.AsyncByteStream):
-    """The SSE transport's one stream, whose end is the session's. The SDK tells nobody of it."""
+    """The SDK tells nobody when the SSE transport's one stream ends, and reads a plain body of any size."""
 
-    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
-        self._stream, self._on_end = stream, on_end
+    def __init__(
+        self, stream: Any, on_end: Callable[[], None] = lambda: None, limit: float = math.inf
+    ) -> None:
+        self._stream, self._on_end, self._limit = stream, on_end, limit
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
         try:
             async for chunk in self._stream:
+                if (size := size + len(chunk)) > self._limit:
+                    raise httpx2.ReadError(f"it sent a message of more than {MAX_MESSAGE_BYTES >> 20} MiB")
                 yield chunk
         finally:
             self._on_end()
 
     async def aclose(self) -> None:
         await self._stream.aclose()
+
+
+async def all_pages(fetch: Callable[..., Awaitable[Any]], key: str) -> list[dict[str, Any]]:
+    """Every item of a paged list, as JSON."""
+    read: list[list[dict[str, Any]]] = []
+    cursors: list[str | None] = [None]
+    while len(read) < MAX_PAGES:
+        page = await fetch(cursor=cursors[-1])
+        items = [*map(as_json, getattr(page, key))]
+        # A cursor is opaque, and may be empty or repeat. But some servers go round in a circle.
+        circling = page.next_cursor in cursors[1:] and (not items or items in read)
+        read.append([] if circling else items)
+        if sum(map(len, read)) > MAX_LISTED:
+            break
+        if circling or page.next_cursor is None:
+            return [item for each in read for item in each]
+        cursors.append(page.next_cursor)
+    raise ValueError(f"it lists more than {MAX_LISTED:,} {key}, or {MAX_PAGES:,} pages of them")
 
 
 def as_json(model: Any) -> dict[str, Any]:

@@ -40,17 +40,16 @@ OnProgress: TypeAlias = Callable[[dict[str, Any]], None]
 
 def operations_for(
     connection: Connection,
+    tools: Iterable[Tool],
     *,
-    tools: Iterable[Tool] | None = None,
     withhold: Withhold | None = None,
     on_progress: OnProgress | None = None,
 ) -> list[Operation]:
-    """One operation, `server.tool`, for each tool that is not withheld. Nothing is started here.
+    """One operation, `server.tool`, for each definition. Nothing is started here: the first call connects.
 
     Args:
-        tools: Stored definitions, in place of `connection.tools`. The first call then connects.
-        withhold: Is asked now, and again before each call with the definition that the server has by then,
-            on the background loop. So an operation that is kept cannot reach a tool that has changed since.
+        withhold: Is asked before each call, with the definition that the server has by then, on the
+            background loop. So an operation that is kept cannot reach a tool that has changed since.
     """
     server = connection.server
     return [
@@ -64,8 +63,7 @@ def operations_for(
             source=f"the MCP server {server.name}",
             **facts_of(server, tool),
         )
-        for tool in (connection.tools if tools is None else tools)
-        if not (withhold and withhold(tool))
+        for tool in tools
     ]
 
 
@@ -179,15 +177,18 @@ class _Reader:
     def _send(self, request: Callable[[Link], Awaitable[T]]) -> Awaitable[T]:
         return self._connection.request(_exchange(self._connection, current_call()), request, lambda: None)
 
+    def _listed(self, key: str) -> Awaitable[list[dict[str, Any]]]:
+        from ferrule.mcp.link import all_pages
+
+        return self._send(lambda link: all_pages(getattr(link.client, f"list_{key}"), key))
+
 
 class _Resources(_Reader):
     async def list_resources(self) -> list[dict[str, Any]]:
         """The server's resources, each with a `uri`, and its templates, each with a `uriTemplate`."""
-        fixed = await self._send(lambda link: link.pages(link.client.list_resources, "resources"))
+        fixed = await self._listed("resources")
         with suppress(ToolError):  # many servers have no templates, and say so with an error
-            fixed += await self._send(
-                lambda link: link.pages(link.client.list_resource_templates, "resource_templates")
-            )
+            fixed += await self._listed("resource_templates")
         return fixed
 
     async def read_resource(self, uri: str) -> str:
@@ -198,7 +199,7 @@ class _Resources(_Reader):
 class _Prompts(_Reader):
     async def list_prompts(self) -> list[dict[str, Any]]:
         """The server's prompts, each with its `name` and `arguments`."""
-        return await self._send(lambda link: link.pages(link.client.list_prompts, "prompts"))
+        return await self._listed("prompts")
 
     async def get_prompt(self, name: str, arguments: dict[str, str] | None = None) -> list[dict[str, Any]]:
         """A prompt's messages, each with its `role` and `content`."""

@@ -54,6 +54,8 @@ class Remote:
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
     type: Literal["http", "sse"] = "http"
+    guessed: bool = field(default=False, compare=False)
+    """Nobody named its type, so the other one is tried if the server turns this one away."""
 
     def __post_init__(self) -> None:
         if self.type not in ("http", "sse"):

@@ -37,9 +37,8 @@ class MCPTool:
         """By method name. They are named for the server, whatever attribute holds this object."""
         connection = self._connection
         if self._known[0] is not (tools := connection.tools):
-            own = operations_for(
-                connection, tools=tools, withhold=self._withhold, on_progress=self._on_progress
-            )
+            usable = [tool for tool in tools if not (self._withhold and self._withhold(tool))]
+            own = operations_for(connection, usable, withhold=self._withhold, on_progress=self._on_progress)
             start = len(connection.server.name) + 1
             reading = {each.name[start:]: each for each in reading_operations(connection)}
             if self._withhold:

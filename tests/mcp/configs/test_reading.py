@@ -21,7 +21,13 @@ def samples():
 
 
 def summary(entry):
-    kind = "none" if entry.transport is None else "auto" if entry.auto else entry.transport.type
+    kind = (
+        "none"
+        if entry.transport is None
+        else "auto"
+        if getattr(entry.transport, "guessed", False)
+        else entry.transport.type
+    )
     return f"{entry.name}={kind}" + ",disabled" * (not entry.enabled)
 
 
@@ -75,7 +81,7 @@ def test_r29_one_bad_entry_does_not_stop_the_others(tmp_path):
         ({"command": "x", "excludeTools": "rm"}, "excludeTools must be a list"),
         ({"url": "unix:///tmp/s"}, "http://"),
         ({"url": "${BASE}/mcp"}, "starts with a placeholder"),
-        ({"type": "ws", "url": "wss://a.test"}, "stdio, http or sse"),
+        ({"type": "ws", "url": "wss://a.test"}, "stdio, sse or streamable-http"),
     ],
 )
 def test_an_entry_that_cannot_be_imported_says_why(tmp_path, raw, reason):

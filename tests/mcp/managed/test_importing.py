@@ -21,7 +21,7 @@ async def test_an_import_keeps_the_raw_entry_and_starts_and_grants_nothing(store
     save(
         tmp_path / ".mcp.json", mock=entry, bad={"type": "http", "uri": "x"}, idle={**entry, "disabled": True}
     )
-    assert [each.status for each in (await stored("detect")).servers] == ["added", "skipped", "added"]
+    assert [each.status for each in (await stored("plan_import")).servers] == ["added", "skipped", "added"]
     assert await stored("list") == []
     assert (await stored("import")).servers[0].variables == ("KEY",)
     idle, mock = await stored("list")
@@ -68,3 +68,14 @@ async def test_every_sample_stores_the_servers_in_its_index(stored):
         assert {each.name: each.enabled for each in await stored("list", tenant=file)} == wanted, file
         again = await stored("import", path=str(SAMPLES / file), tenant=file)
         assert {each.status for each in again.servers} <= {"unchanged", "skipped"}, file
+
+
+@pytest.mark.slow
+async def test_an_imported_url_with_no_type_falls_back_to_sse(stored, runtime, mocks, tmp_path):
+    (file := tmp_path / "old.json").write_text(
+        json.dumps({"mcpServers": {"old": {"url": f"{mocks.serve()}/events"}}})
+    )
+    await stored("import", path=str(file))
+    assert (await stored("test", "old")).success
+    await stored("configure", "old", state="everywhere")
+    assert await runtime.call("old.echo", {"text": "hi"}) == "hi"

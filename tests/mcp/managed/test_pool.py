@@ -151,3 +151,15 @@ async def test_resources_and_prompts_join_too(stored, runtime):
     names = await stored.catalog()
     assert "notes.list_prompts" in names and "notes.get_prompt" not in names
     assert await runtime.call("notes.read_resource", {"uri": "note://first"}) == "the first note"
+
+
+@pytest.mark.slow
+async def test_a_change_of_settings_makes_anew_only_the_operations_that_it_bears_on(stored, runtime):
+    async def echo(**settings):
+        await stored("configure", "mock", **settings)
+        return runtime.servers.operations(runtime.tenant, "mock")["echo"]
+
+    await stored.add()
+    await stored.catalog()
+    assert await echo(timeout_s=5) is await echo(timeout_s=6)
+    assert (await echo(trusted=True)).effect == "read" and (await echo(ask="all")).approval

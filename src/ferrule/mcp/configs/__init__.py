@@ -10,23 +10,14 @@
 `ConfigError`, and a file that changed after it was planned `Conflict`.
 """
 
-from ferrule.mcp.configs.agents import AGENTS, Agent, ConfigFile, agent_named, detect
-from ferrule.mcp.configs.entry import Config, Entry
-from ferrule.mcp.configs.masking import masked
-from ferrule.mcp.configs.reading import read
-from ferrule.mcp.configs.sync import Plan, plan_sync, plan_undo
-
-__all__ = [
-    "AGENTS",
-    "Agent",
-    "Config",
-    "ConfigFile",
-    "Entry",
-    "Plan",
-    "agent_named",
-    "detect",
-    "masked",
-    "plan_sync",
-    "plan_undo",
-    "read",
-]
+from ferrule.mcp.configs.agents import AGENTS as AGENTS
+from ferrule.mcp.configs.agents import Agent as Agent
+from ferrule.mcp.configs.agents import agent_named as agent_named
+from ferrule.mcp.configs.agents import detect as detect
+from ferrule.mcp.configs.entry import Config as Config
+from ferrule.mcp.configs.entry import Entry as Entry
+from ferrule.mcp.configs.masking import masked as masked
+from ferrule.mcp.configs.reading import read as read
+from ferrule.mcp.configs.sync import Plan as Plan
+from ferrule.mcp.configs.sync import plan_sync as plan_sync
+from ferrule.mcp.configs.sync import plan_undo as plan_undo

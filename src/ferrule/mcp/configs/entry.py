@@ -18,8 +18,6 @@ class Entry:
     reason: str | None = None
     """Why there is no transport."""
     enabled: bool = True
-    auto: bool = False
-    """The entry gives a URL and no type. `transport.type` is then a guess: `sse` for `…/sse`, or `http`."""
     timeout_s: float | None = None
     connect_timeout_s: float | None = None
     only: tuple[str, ...] | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,8 +48,7 @@ def entry_of(name: str, raw: Any, agent: str | None, root: Path | None, warn: Ca
     )
     entry = Entry(name, None, enabled=not off, raw=raw)
     try:
-        transport, auto = _transport(raw, agent)
-        transport = rewritten(transport, lambda text: normalised(text, agent, root, warn))
+        transport = rewritten(transport_in(raw, agent), lambda text: normalised(text, agent, root, warn))
         Server(name, transport)  # checks the name
         only = _names(raw, "enabled_tools", "includeTools")
         without = _names(raw, "disabled_tools", "excludeTools", "disabledTools") or ()
@@ -68,7 +67,6 @@ def entry_of(name: str, raw: Any, agent: str | None, root: Path | None, warn: Ca
     return replace(
         entry,
         transport=transport,
-        auto=auto,
         timeout_s=_number(raw, "tool_timeout_sec", warn) or (timeout and timeout / scale),
         connect_timeout_s=_number(raw, "startup_timeout_sec", warn),
         only=only,
@@ -87,14 +85,15 @@ def as_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, int | float) else value
 
 
-def _transport(raw: dict[str, Any], agent: str | None) -> tuple[Transport, bool]:
+def transport_in(raw: dict[str, Any], agent: str | None = None) -> Transport:
+    """With its placeholders as they are written."""
     named = raw.get("type") or raw.get("transport")
     kind = _TYPES.get(re.sub(r"[-_ ]", "", _word(named)))
     if named and not kind:
-        raise ConfigError(f"the type must be stdio, http or sse, not {named!r:.40}")
+        raise ConfigError(f"the type must be stdio, sse or streamable-http, not {named!r:.40}")
     url = next((raw[key] for key in URL_KEYS if raw.get(key)), None)
     if kind == "stdio" or (kind is None and raw.get("command")):
-        return _stdio(raw), False
+        return _stdio(raw)
     if not url:
         raise ConfigError(_missing(raw, "url") if kind else _missing(raw, "command", "url"))
     if raw.get("httpUrl") or (kind is None and agent in ("codex", "zed")):
@@ -103,11 +102,11 @@ def _transport(raw: dict[str, Any], agent: str | None) -> tuple[Transport, bool]
         raise ConfigError("its url starts with a placeholder; write out http:// or https://")
     auto = kind in (None, "auto")
     sse = re.match(r"[^?#]*/sse/?($|[?#])", str(url)) if auto else kind == "sse"
-    headers = _named(raw, "headers") | _named(raw, "http_headers")
-    headers |= {name: f"${{{variable}}}" for name, variable in _named(raw, "env_http_headers").items()}
+    headers = named_in(raw, "headers") | named_in(raw, "http_headers")
+    headers |= {name: f"${{{variable}}}" for name, variable in named_in(raw, "env_http_headers").items()}
     if variable := raw.get("bearer_token_env_var"):
         headers["Authorization"] = f"Bearer ${{{variable}}}"
-    return Remote(url, headers, "sse" if sse else "http"), auto
+    return Remote(url, headers, "sse" if sse else "http", guessed=auto)
 
 
 def _stdio(raw: dict[str, Any]) -> Stdio:
@@ -122,7 +121,7 @@ def _stdio(raw: dict[str, Any]) -> Stdio:
     if isinstance(command, list):
         command, *args = command + args
     names = [str(each.get("name") if isinstance(each, dict) else each) for each in passed]
-    env = {name: f"${{{name}}}" for name in names} | _named(raw, "env") | _named(raw, "environment")
+    env = {name: f"${{{name}}}" for name in names} | named_in(raw, "env") | named_in(raw, "environment")
     return Stdio(command, [*map(as_text, args)], env, raw.get("cwd") or None)
 
 
@@ -136,8 +135,8 @@ def _missing(raw: dict[str, Any], *keys: str) -> str:
     return missing
 
 
-def _named(raw: dict[str, Any], key: str) -> dict[str, str]:
-    if not isinstance(found := raw.get(key) or {}, dict):
+def named_in(raw: Mapping[str, Any], key: str) -> dict[str, str]:
+    if not isinstance(found := raw.get(key) or {}, Mapping):
         raise ConfigError(f"{key} must map names to strings")
     return {name: as_text(value) for name, value in found.items() if value is not None}
 

@@ -80,9 +80,9 @@ def rewritten(transport: _T, change: Callable[[str], str]) -> _T:
     return replace(transport, url=change(transport.url), headers=headers)
 
 
-def variables_in(transport: Transport) -> tuple[str, ...]:
+def variables_in(transport: Transport, spelling: re.Pattern[str] = PLACEHOLDER) -> tuple[str, ...]:
     if isinstance(transport, Stdio):
         texts = [transport.command, *transport.args, *transport.env.values(), transport.cwd or ""]
     else:
         texts = [transport.url, *transport.headers.values()]
-    return tuple(sorted({found[1] for text in texts for found in PLACEHOLDER.finditer(text)}))
+    return tuple(sorted({found[1] for text in texts for found in spelling.finditer(text)}))

@@ -129,7 +129,7 @@ def _entries(found: Found) -> Iterator[tuple[configs.Config, configs.Entry]]:
 
 
 def _launch(entry: configs.Entry) -> Launch | None:
-    return Launch(transport=entry.transport, raw=entry.raw, auto=entry.auto) if entry.transport else None
+    return Launch(transport=entry.transport, raw=entry.raw) if entry.transport else None
 
 
 def _settings(file: configs.Config, entry: configs.Entry) -> dict[str, Any]:

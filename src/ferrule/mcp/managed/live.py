@@ -46,16 +46,26 @@ class Live(Connection):
             self.server = record.server(self.server.transport)
             self.capabilities = self.capabilities or frozenset(record.capabilities)
             start, listed = len(record.name) + 1, record.listed or []
-            usable = [tool for tool in listed if not pins.withheld(record, tool)]
-            own = operations_for(self, tools=usable, withhold=self._withhold)
+            alike = made[0] and (made[0].trusted, made[0].ask) == (record.trusted, record.ask)
+            own = self._tool_operations(record, made[1] if alike else {})
             readers = {each.name[start:]: each for each in reading_operations(self)}
             taken = {tool["name"] for tool in listed}
             made = self._made = (
                 record,
-                {each.name[start:]: each for each in own}
+                own
                 | {name: each for name, each in readers.items() if name not in taken and record.is_on(name)},
             )
         return made[1]
+
+    def _tool_operations(self, record: Managed, earlier: dict[str, Operation]) -> dict[str, Operation]:
+        """One whose definition has not changed is kept, and with it every listing that it is part of."""
+        usable = [tool for tool in record.listed or () if not pins.withheld(record, tool)]
+        changed = [
+            tool for tool in usable if getattr(earlier.get(tool["name"]), "definition", None) is not tool
+        ]
+        made = operations_for(self, changed, withhold=self._withhold)
+        known = earlier | {tool["name"]: each for tool, each in zip(changed, made, strict=True)}
+        return {tool["name"]: known[tool["name"]] for tool in usable}
 
     async def refresh(self) -> None:
         """Connect, and return once what it lists is stored. Raises `ServerUnavailable`."""

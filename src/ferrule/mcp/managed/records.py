@@ -17,8 +17,6 @@ class Launch:
     transport: Transport = field(repr=False)
     raw: Any = field(default=None, repr=False, compare=False)
     """The entry that it was imported from, as written."""
-    auto: bool = field(default=False, compare=False)
-    """That entry did not say which transport its URL speaks."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,11 +69,9 @@ def _lost(record: Managed, entry: configs.Entry) -> Iterator[str]:
 
 
 def _entry(table: Table, record: Managed) -> configs.Entry:
-    launch = table.launch_of(record)
     return configs.Entry(
         record.name,
-        launch.transport,
-        auto=launch.auto,
+        table.launch_of(record).transport,
         timeout_s=record.timeout_s,
         connect_timeout_s=record.connect_timeout_s,
         only=None if record.only is None else tuple(record.only),

@@ -11,7 +11,7 @@ from typing import Any
 from ferrule.core.errors import Conflict, NotFound, nearest
 from ferrule.journal.journal import Journal
 from ferrule.mcp.managed.records import Launch, Managed, Outcome
-from ferrule.mcp.servers import Remote, Stdio
+from ferrule.mcp.servers import Remote, Stdio, Tool
 from ferrule.store.writer import Transaction
 
 MAX_SERVERS = 1000
@@ -38,7 +38,7 @@ class Table:
         if known and [row[0] for row in db.read(f"SELECT version {_ONE}", key)] == [known[0]]:
             return known[1]
         for version, launch, record in db.read(f"SELECT version, launch, record {_ONE}", key):
-            known = self._known[name] = version, _decoded(launch, record)
+            known = self._known[name] = version, _decoded(launch, record, known[1].listed if known else None)
             return known[1]
         self._known.pop(name, None)
         return None
@@ -80,15 +80,20 @@ class Table:
 
     def launch_of(self, server: Managed) -> Launch:
         fields = json.loads(self.journal.vault.unseal(server.launch))
-        reach = fields.pop("transport")
-        return Launch(transport=Stdio(**reach) if reach["type"] == "stdio" else Remote(**reach), **fields)
+        reach = fields["transport"]
+        return Launch(
+            transport=Stdio(**reach) if reach["type"] == "stdio" else Remote(**reach), raw=fields["raw"]
+        )
 
     def _missing(self, name: str) -> NotFound:
         return NotFound(f"there is no managed MCP server {name[:200]}{nearest(name, self.names())}")
 
 
 def _insert(tx: Transaction, tenant: str, server: Managed) -> None:
-    record = dict(vars(server))
+    # A pin that is just what is listed is stored as null, so the two are read as one object.
+    listed = {tool["name"]: tool for tool in server.listed or ()}
+    pinned = {name: None if tool == listed.get(name) else tool for name, tool in server.pinned.items()}
+    record = vars(server) | {"pinned": pinned}
     row = {
         "tenant": tenant,
         "name": server.name,
@@ -107,7 +112,15 @@ def _insert(tx: Transaction, tenant: str, server: Managed) -> None:
     )
 
 
-def _decoded(launch: str, record: str) -> Managed:
+def _decoded(launch: str, record: str, earlier: list[Tool] | None = None) -> Managed:
+    """A definition that is as it was `earlier` stays the same object, so what was made from it is kept."""
     fields: dict[str, Any] = json.loads(record)
     fields |= {key: Outcome(**fields[key]) for key in ("last_test", "failure") if fields[key]}
+    if earlier and fields["listed"]:
+        known = {tool["name"]: tool for tool in earlier}
+        fields["listed"] = [
+            was if (was := known.get(tool["name"])) == tool else tool for tool in fields["listed"]
+        ]
+    listed = {tool["name"]: tool for tool in fields["listed"] or ()}
+    fields["pinned"] = {name: tool or listed[name] for name, tool in fields["pinned"].items()}
     return Managed(launch=launch, **fields)
