@@ -204,3 +204,20 @@ async def test_code_that_waits_outlives_kill_9(project):
         server.command("approve", server.command("approvals")[0]["id"])
         await until(lambda: len(ledger(project)) == 2)
         assert post(server).json()["result"]["result"] == ledger(project) == ["refunded 5", "refunded 80"]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "limit"),
+    [
+        ("execute", lambda n: {"code": "pass #".ljust(n, "x")}, 100_000),
+        ("search", lambda n: {"query": "refund".ljust(n)}, 2000),
+        ("search", lambda n: {"limit": n}, 50),
+        ("describe", lambda n: {"names": ["shop"] * n}, 20),
+    ],
+    ids=["code", "query", "matches", "names"],
+)
+@pytest.mark.parametrize("project", ["cpython"], indirect=True)
+async def test_each_argument_is_taken_up_to_its_limit(client, name, arguments, limit):
+    assert await client.call(name, arguments(limit))
+    with pytest.raises(InvalidCall, match=str(limit)):
+        await client.call(name, arguments(limit + 1))

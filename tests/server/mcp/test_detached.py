@@ -84,3 +84,9 @@ def test_cancelling_a_task_withdraws_its_approval(waiting_task, served):
     client.result("tasks/cancel", {"taskId": id})
     assert client.result("tasks/get", {"taskId": id})["status"] == "cancelled"
     assert approval not in [each.id for each in served.admin("approvals.list")]
+
+
+def test_a_failed_task_says_why(connect, desk):
+    client = connect(tasks={})
+    id = client.result("tools/call", {"name": "desk_echo", "task": {}})["task"]["taskId"]
+    assert "text" in task_once(client, desk, id, lambda task: task["status"] == "failed")["statusMessage"]

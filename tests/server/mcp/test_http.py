@@ -30,6 +30,7 @@ def test_the_handshake_agrees_to_a_known_revision_or_offers_the_latest(connect, 
         (b"7", -32600),
         (b'{"id":1,"method":"ping"}', -32600),
         (b'{"jsonrpc":"2.0","id":null,"method":"ping"}', -32600),
+        (b'{"jsonrpc":"2.0","id":"\\ud800","method":"ping"}', -32600),
         (b'{"jsonrpc":"2.0","id":1,"method":7}', -32600),
         (b'{"jsonrpc":"2.0","id":1,"method":"ping","params":[1]}', -32600),
     ],
@@ -90,3 +91,33 @@ def test_no_parameters_make_the_server_fail(connect, caplog):
 
     answers()
     assert not [each for each in caplog.records if each.levelname == "ERROR"]
+
+
+@pytest.mark.parametrize("listed", ["tools", "prompts", "resources", "resources/templates"])
+def test_a_list_is_one_page_and_a_cursor_is_refused(connect, revision, listed):
+    client = connect(revision)
+    assert "nextCursor" not in client.result(f"{listed}/list", {"cursor": None})
+    assert client.send(f"{listed}/list", {"cursor": "2"})["error"]["code"] == -32602
+
+
+def test_an_unknown_log_level_is_refused(connect):
+    reply = connect(STATELESS).send("tools/list", meta={protocol.LOG_LEVEL: "loud"})
+    assert reply["error"]["code"] == -32602
+
+
+def test_every_stateless_result_names_the_server(connect):
+    client = connect(STATELESS)
+    for result in (client.result("server/discover"), client.result("tools/list"), client.call("desk_echo")):
+        assert result["_meta"][protocol.SERVER_INFO]["name"] == "ferrule"
+
+
+def test_a_question_that_is_no_longer_wanted_is_withdrawn(connect):
+    client = connect(elicitation={})
+    with client.stream(
+        "tools/call", {"name": "desk_greet", "arguments": {"visit": "gone"}}, id=7
+    ) as messages:
+        asked = next(messages)
+        client.tell(method="notifications/cancelled", params={"requestId": 7})
+        assert [(each["method"], each["params"]) for each in messages] == [
+            ("notifications/cancelled", {"requestId": asked["id"]})
+        ]

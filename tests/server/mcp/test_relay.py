@@ -27,6 +27,7 @@ def defining(folder, name, *tools):
 
 
 def bare(result):
+    result["_meta"].pop("io.modelcontextprotocol/serverInfo", None)
     return {name: value for name, value in result.items() if name != "resultType"}
 
 
@@ -125,3 +126,10 @@ def test_an_argument_that_is_copied_into_a_header_must_agree_with_it(connect, up
     client, params = connect(STATELESS), {"name": "mock_echo", "arguments": {"text": "a"}}
     assert client.send("tools/call", params, headers={"mcp-param-text": "b"})["error"]["code"] == -32020
     assert text_of(client.result("tools/call", params, headers={"mcp-param-text": "a"})) == "a"
+
+
+def test_structured_content_that_is_no_object_reaches_an_older_client_as_text(connect, upstream):
+    upstream("mock")
+    reply = {"result": {"content": [], "structuredContent": [1, 2]}}
+    assert connect(STATELESS).call("mock_reply", reply)["structuredContent"] == [1, 2]
+    assert connect().call("mock_reply", reply) == {"content": [{"type": "text", "text": "[1, 2]"}]}

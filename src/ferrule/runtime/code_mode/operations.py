@@ -46,8 +46,8 @@ def operations(runtime: Runtime) -> list[Operation]:
 class CodeMode:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._kept: dict[tuple[int, bool], tuple[Sequence[Operation], Stubs]] = {}
-        """By the identity of a listing, which is held so that no other gets its id."""
+        self._kept: dict[tuple[str, bool], tuple[Sequence[Operation], Stubs]] = {}
+        """The latest listing of each token, at `/mcp-agent` or not. Tokens that are alike share one."""
 
     @tool(effect="read")
     async def search(
@@ -120,9 +120,11 @@ class CodeMode:
     async def _stubs(self) -> Stubs:
         access: Access = self._runtime.access(current_call().principal).inner
         found = await access.operations()
-        key = id(found), access.principal.front == "mcp-agent"
-        if key not in self._kept:
-            if len(self._kept) >= _KEPT:
-                self._kept.clear()
-            self._kept[key] = found, Stubs([*filter(does_work, found)] if key[1] else found)
-        return self._kept[key][1]
+        key = _, narrow = access.principal.token, access.principal.front == "mcp-agent"
+        alike = (each for (_, its), each in list(self._kept.items()) if its == narrow and each[0] is found)
+        kept = next(alike, None) or (found, Stubs([*filter(does_work, found)] if narrow else found))
+        self._kept.pop(key, None)
+        self._kept[key] = kept
+        if len(self._kept) > _KEPT:
+            del self._kept[next(iter(self._kept))]
+        return kept[1]

@@ -22,10 +22,7 @@ KEY = "Idempotency-Key"
 
 
 async def list_tools(request: Request) -> Json:
-    listing, peer = await request.listing(), request.peer
-    return Encoded(
-        "tools", listing.tools_as_tasks if "tasks" in peer.offers and peer.session else listing.tools
-    )
+    return Encoded("tools", (await request.listing()).tools(request.peer))
 
 
 async def call_tool(request: Request) -> Json:

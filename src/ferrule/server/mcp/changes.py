@@ -63,7 +63,7 @@ class Watch:
         skills = [each.skill for each in await self._access.skills()]
         named = [(each.name, each.description, each.argument_hint, each.user_invocable) for each in skills]
         lists = {
-            "tools": listing.version,
+            "tools": listing.tools(peer),
             "prompts": (named, [(name, each.description) for name, each in listing.prompts.items()]),
             "resources": (named, [each.resource for each in listing.resources.values()]),
         }

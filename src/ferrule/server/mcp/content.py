@@ -16,7 +16,7 @@ from ferrule.journal.views import as_data
 from ferrule.mcp.failures import ToolError
 from ferrule.mcp.results import MCPResource, MCPResult, Relayed
 from ferrule.runtime.code_mode.executed import Executed
-from ferrule.server.mcp.protocol import Json
+from ferrule.server.mcp.protocol import STATELESS_REVISIONS, Json
 
 _SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 """The revision that brought each kind of block."""
@@ -93,6 +93,9 @@ def text(data: Any) -> Json:
 
 def for_revision(result: Json, revision: str) -> Json:
     """An older client would refuse the whole result for one block of a kind that it does not know."""
+    if revision not in STATELESS_REVISIONS and type(result.get("structuredContent", {})) is not dict:
+        data = (result := dict(result)).pop("structuredContent")  # it had to be an object
+        result["content"] = result.get("content") or [text(data)]
     if revision >= "2025-06-18":
         return result
     return {**result, "content": [known_to(revision, each) for each in result.get("content", ())]}

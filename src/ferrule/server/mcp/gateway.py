@@ -54,6 +54,7 @@ class Gateway:
             result = await method(request)
             if stateless:
                 result.setdefault("resultType", "complete")
+                result["_meta"] = {**result.get("_meta", {}), protocol.SERVER_INFO: protocol.SERVER}
             return protocol.success(request.id, result)
         except Exception as error:
             return protocol.failure(request.message, protocol.as_rpc_error(error))

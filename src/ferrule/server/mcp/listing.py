@@ -5,14 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 from ferrule.core.errors import nearest
 from ferrule.core.operation import Effect, Operation
-from ferrule.core.plain import digest
 from ferrule.core.principal import Principal
 from ferrule.runtime.delegation.profile import does_work
 from ferrule.server.mcp.names import listed_names, long_form, short_form
+from ferrule.server.mcp.peer import Peer
 from ferrule.server.mcp.protocol import Json, encode
 
 MAX_KEPT = 32
@@ -24,20 +24,16 @@ class Listing:
         self.operations = operations
         names = listed_names([each.name for each in operations])
         self.named = dict(zip(names, operations, strict=True))
+        self._encoded: dict[tuple[bool, bool], bytes] = {}
 
-    @cached_property
-    def tools(self) -> bytes:
-        return encode([definition(name, each) for name, each in self.named.items()])
-
-    @cached_property
-    def tools_as_tasks(self) -> bytes:
-        """Under revision 2025-11-25 a client makes a task of a call only if the tool says that it may."""
-        optional = {"execution": {"taskSupport": "optional"}}
-        return encode([definition(name, each) | optional for name, each in self.named.items()])
-
-    @cached_property
-    def version(self) -> str:
-        return digest(self.tools.decode())
+    def tools(self, peer: Peer) -> bytes:
+        # Under revision 2025-11-25 a client makes a task of a call only if the tool says that it may.
+        form = older, as_tasks = not peer.stateless, "tasks" in peer.offers and not peer.stateless
+        if form not in self._encoded:
+            tools = (definition(name, each) for name, each in self.named.items())
+            more = {"execution": {"taskSupport": "optional"}} if as_tasks else {}
+            self._encoded[form] = encode([(_for_older(each) if older else each) | more for each in tools])
+        return self._encoded[form]
 
     @cached_property
     def prompts(self) -> dict[str, Operation]:
@@ -57,34 +53,45 @@ class Listing:
         return f"there is no tool named {name[:200]}{nearest(name, alike[:200])}"
 
 
+class _Kept(NamedTuple):
+    source: Sequence[Operation]
+    listing: Listing
+    principal: Principal
+    at: float
+
+
 class Listings:
     def __init__(self, profile: str | None) -> None:
         self._profile = profile
-        self._kept: dict[int, tuple[Sequence[Operation], Listing]] = {}
-        """By the identity of the list, which `Access` keeps the same until something changes."""
-        self._recent: dict[str, tuple[Principal, float, Listing]] = {}
+        self._kept: dict[tuple[str, str], _Kept] = {}
+        """Only the latest for each token and mode, since an old one holds on to all its definitions."""
 
     def of(self, operations: Sequence[Operation], principal: Principal) -> Listing:
-        if (kept := self._kept.pop(id(operations), None)) is None:
-            kept = operations, Listing([each for each in operations if self.admits(each, principal.mode)])
-        _keep(self._kept, id(operations), kept)
-        _keep(self._recent, principal.token, (principal, time.monotonic() + HINT_S, kept[1]))
-        return kept[1]
+        """`Access` gives the same list until something changes, and one list to tokens that are alike."""
+        listing = next((each.listing for each in self._kept.values() if each.source is operations), None)
+        listing = listing or Listing([each for each in operations if self.admits(each, principal.mode)])
+        self._kept.pop(key := (principal.token, principal.mode), None)
+        self._kept[key] = _Kept(operations, listing, principal, time.monotonic())
+        if len(self._kept) > MAX_KEPT:
+            del self._kept[next(iter(self._kept))]
+        return listing
 
     def hinted(self, principal: Principal, name: str) -> str | None:
         """What a listed name stood for a moment ago, which spares a busy client a listing for each call."""
-        whose, until, listing = self._recent.get(principal.token) or (None, 0, None)
-        found = listing and whose == principal and time.monotonic() < until and listing.named.get(name)
-        return found.name if found else None
+        kept = self._kept.get((principal.token, principal.mode))
+        if not kept or kept.principal != principal or time.monotonic() - kept.at >= HINT_S:
+            return None
+        return found.name if (found := kept.listing.named.get(name)) else None
 
     def admits(self, operation: Operation, mode: str) -> bool:
         return self._profile is None or mode == "code" or does_work(operation)
 
 
-def _keep(kept: dict[Any, Any], key: object, value: object) -> None:
-    kept[key] = value
-    if len(kept) > MAX_KEPT:
-        del kept[next(iter(kept))]
+def _for_older(tool: Json) -> Json:
+    """Before 2026-07-28 an output schema described an object, and clients refuse a list with any other."""
+    if "outputSchema" not in tool or tool["outputSchema"].get("type") == "object":
+        return tool
+    return {key: value for key, value in tool.items() if key != "outputSchema"}
 
 
 def definition(name: str, operation: Operation) -> Json:

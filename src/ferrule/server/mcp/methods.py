@@ -41,7 +41,6 @@ async def discover(request: Request) -> Json:
         "supportedVersions": list(protocol.STATELESS_REVISIONS),
         "capabilities": _CAPABILITIES | {"extensions": {protocol.TASKS: {}}},
         "instructions": INSTRUCTIONS,
-        "_meta": {"io.modelcontextprotocol/serverInfo": protocol.SERVER},
     }
 
 
@@ -68,11 +67,24 @@ def _cacheable(method: Method) -> Method:
     return serve
 
 
+def _whole(method: Method) -> Method:
+    """Many clients read only the first page, so a list is one page, and no cursor can be one of ours."""
+
+    def serve(request: Request) -> Awaitable[Json]:
+        if request.params.get("cursor") not in (None, ""):
+            raise RpcError(
+                protocol.INVALID_PARAMS, "this cursor is unknown; ask without one for the whole list"
+            )
+        return method(request)
+
+    return serve
+
+
 _READS: dict[str, Method] = {
-    "tools/list": calls.list_tools,
-    "prompts/list": prompts.list_prompts,
-    "resources/list": resources.list_resources,
-    "resources/templates/list": resources.list_templates,
+    "tools/list": _whole(calls.list_tools),
+    "prompts/list": _whole(prompts.list_prompts),
+    "resources/list": _whole(resources.list_resources),
+    "resources/templates/list": _whole(resources.list_templates),
     "resources/read": detachable(resources.read_resource),
 }
 _SHARED: dict[str, Method] = {

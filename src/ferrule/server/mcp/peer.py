@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from ferrule.gate.caller import LEVELS
 from ferrule.server.mcp import protocol
 from ferrule.server.mcp.protocol import HANDSHAKE_REVISIONS, STATELESS_REVISIONS, Json, RpcError
 
@@ -65,6 +66,9 @@ def stateless(principal: Principal, envelope: Mapping[str, Any]) -> Peer:
         raise RpcError(protocol.INVALID_PARAMS, needed, status=400)
     if revision not in STATELESS_REVISIONS:
         raise unsupported(revision)
+    if envelope.get(protocol.LOG_LEVEL) not in (None, *LEVELS):
+        wrong = f"{protocol.LOG_LEVEL} must be one of {', '.join(LEVELS)}"
+        raise RpcError(protocol.INVALID_PARAMS, wrong, status=400)
     extensions = capabilities.get("extensions")
     tasks = type(extensions) is dict and protocol.TASKS in extensions
     return Peer(principal, revision, _offered(capabilities, tasks=tasks), "", True)

@@ -15,6 +15,7 @@ from ferrule import __version__
 from ferrule.core import strict_json
 from ferrule.core.errors import Fault, FerruleError
 from ferrule.core.response import describe
+from ferrule.core.texts import encodable
 
 Json: TypeAlias = dict[str, Any]
 
@@ -26,6 +27,7 @@ UNSTATED_REVISION = "2025-03-26"
 REVISION = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 TASKS = "io.modelcontextprotocol/tasks"
 SERVER = {"name": "ferrule", "version": __version__}
 
@@ -98,7 +100,10 @@ def batch(messages: list[Any]) -> list[Any]:
 
 
 def is_id(value: Any) -> bool:
-    return type(value) is int or (type(value) is str and len(value) <= MAX_ID_LENGTH)
+    """Half a surrogate pair is no text, and could not be sent back as it came."""
+    return type(value) is int or (
+        type(value) is str and len(value) <= MAX_ID_LENGTH and encodable(value) == value
+    )
 
 
 def success(id: Any, result: Json) -> Reply:

@@ -133,7 +133,12 @@ class Request:
         id = os.urandom(16).hex()
         if emit := self.emit:
             emit(protocol.encode({"jsonrpc": "2.0", "id": id, **asked}))
-        response = await self.gateway.board.awaited(self.peer.key("response", id), ANSWER_WITHIN_S)
+        response = None
+        try:
+            response = await self.gateway.board.awaited(self.peer.key("response", id), ANSWER_WITHIN_S)
+        finally:
+            if response is None and (emit := self.emit):  # or its user would fill in a form that nobody reads
+                emit(notification("notifications/cancelled", {"requestId": id}))
         if response and "error" in response:
             raise ToolFailed(f"the client refused {asked['method']}: {json.dumps(response['error']):.300}")
         return response and response["result"]

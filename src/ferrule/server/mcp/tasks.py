@@ -12,7 +12,7 @@ from typing import Any
 from ferrule.core.errors import Conflict, InvalidCall, NotFound, RunCancelled
 from ferrule.server.mcp import answers, content, protocol, waiting
 from ferrule.server.mcp.protocol import Json, RpcError
-from ferrule.server.mcp.request import ANSWER_WITHIN_S, Request
+from ferrule.server.mcp.request import ANSWER_WITHIN_S, MAX_MESSAGE, Request
 
 LASTS_S = 24 * 3600
 POLL_MS = 1000
@@ -158,12 +158,14 @@ async def _named(request: Request) -> Json:
 
 def _view(request: Request, state: Json) -> Json:
     unit, status = "Ms" if request.peer.stateless else "", state["status"]
+    message = state["message"] or state.get("error", {}).get("message")
     if not request.peer.stateless and state.get("result", {}).get("isError"):
-        status = "failed"
+        said = " ".join(each.get("text", "") for each in state["result"].get("content", ()))
+        status, message = "failed", said[:MAX_MESSAGE]
     return {
         "taskId": state["id"],
         "status": status,
-        **({"statusMessage": state["message"]} if state["message"] else {}),
+        **({"statusMessage": message} if message else {}),
         "createdAt": _moment(state["created"]),
         "lastUpdatedAt": _moment(state["updated"]),
         f"ttl{unit}": LASTS_S * 1000,
