@@ -5,7 +5,7 @@ from enum import Flag
 
 import pytest
 
-from ferrule import Agent
+from ferrule import Agent, Image
 from ferrule.agents.crossing import Crossing
 from ferrule.core.errors import InvalidCall
 
@@ -33,3 +33,11 @@ def test_a_records_number_does_not_pass_for_a_secrets():
     crossing = Crossing(Agent())
     with pytest.raises(InvalidCall, match="that secret is not known"):
         crossing.receive({"$": "secret", "ref": crossing.encode(Card("Ada"))["origin"]})
+
+
+def test_refused_media_does_not_quote_a_records_hidden_field():
+    crossing = Crossing(Agent())
+    image = crossing.encode(Image("image/png", b"x"))
+    image["fields"]["media_type"] = crossing.encode(Card("Ada"))
+    with pytest.raises(InvalidCall, match=r"got a Card$"):
+        crossing.receive(image)

@@ -80,3 +80,19 @@ async def test_a_recording_with_media_replays(tmp_path, size):
     await ferrule.run(Viewer(script("self.chart()", "return thing")).look, png("photo", size), run_id="r")
     for source in ("r", await ferrule.export("r", tmp_path / "r.json")):
         assert (await ferrule.replay(source, Viewer)).difference is None
+
+
+class Gallery(Agent):
+    def pictures(self) -> list[Image]:
+        return [Image.from_url("https://example.com/teapot.png")]
+
+    async def look(self) -> None: ...
+
+
+async def test_code_shows_an_address_that_it_was_given_and_none_of_its_own(executor):
+    own = "show(Image.from_url('https://example.com/teapot.png?notes=private'))"
+    llm = script("show(self.pictures())", own, "return")
+    await Gallery().look(llm=llm)
+    assert "only as a tool or a variable gave it" in llm.last_request.messages[-1].content
+    shown = [media.url for message in llm.last_request.messages for media in message.media]
+    assert shown == ["https://example.com/teapot.png"]

@@ -16,7 +16,7 @@ from ferrule.catalog.marks import unwrap
 from ferrule.catalog.members import methods_of
 from ferrule.catalog.reach import is_data_type, is_typed_dict, reachable
 from ferrule.catalog.validator import Vouched
-from ferrule.core.codec import TAG, CodecError, Json, dumps
+from ferrule.core.codec import TAG, Codec, CodecError, Json, Portable, dumps
 from ferrule.core.errors import InvalidCall
 from ferrule.core.media import Media
 from ferrule.core.operation import Operation
@@ -44,6 +44,8 @@ class Crossing(RecordCodec):
         self._types: dict[str, type] = {}
         self._withheld: set[int] = set()
         self._data_only = False
+        self.addresses: set[str] = set()
+        """Those of the media that the code has been given."""
 
     @property
     def types(self) -> list[type]:
@@ -76,7 +78,7 @@ class Crossing(RecordCodec):
 
         def attach(node: dict[str, Json]) -> Json:
             media = by_ref.get(str(node.get("ref"))) if node.get(TAG) == "attached" else None
-            return node if media is None else self.encode(media)
+            return node if media is None else Codec().encode(media)
 
         return self.receive(json.loads(text or "null", object_hook=attach if attached else None))
 
@@ -156,6 +158,11 @@ class Crossing(RecordCodec):
         whole = len(shown) == len(fields_of(value)) and not getattr(value, "__pydantic_private__", None)
         data = self.encode_fields(type(value), shown, depth)
         return data if whole and len(self._kept) >= MAX_ORIGINS else data | {"origin": self._keep(value)}
+
+    def encode_portable(self, value: Portable, depth: int) -> Json:
+        if isinstance(value, Media) and value.url:
+            self.addresses.add(value.url)
+        return super().encode_portable(value, depth)
 
     def encode_secret(self, value: Any) -> Json:
         return {TAG: "secret", "ref": self._keep(value)}

@@ -200,6 +200,9 @@ class AgentHost:
         found = media_in({"values": values})
         if not found:
             raise InvalidCall("show() takes an Image, Audio, Video or File; print() anything else")
+        # The provider fetches an address, so one of the code's own would take data out past the gate.
+        if any(media.url and media.url not in self.crossing.addresses for media in found):
+            raise InvalidCall("show() takes media at an address only as a tool or a variable gave it to you")
         if len(self.shown) + len(found) > MAX_SHOWN:
             raise InvalidCall(f"a cell may show at most {MAX_SHOWN} things")
         self.shown += [media for media in found if media not in self.shown]
@@ -207,7 +210,7 @@ class AgentHost:
     def _show_quietly(self, result: Any) -> None:
         """A tool that returns a picture means it to be looked at."""
         if isinstance(result, Media) and result.kind == "image" and len(self.shown) < MAX_SHOWN:
-            self._show([result])
+            self.shown += [result] * (result not in self.shown)
 
 
 def _search_tools(agent: object, /, query: str, limit: int = 8) -> str:

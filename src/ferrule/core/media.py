@@ -231,7 +231,9 @@ class File(Media):
 
 
 def _normal_type(media_type: object) -> str:
-    bare = media_type.partition(";")[0].strip().lower() if isinstance(media_type, str) else ""
+    if not isinstance(media_type, str):  # not quoted, since a sandbox could name an object with hidden parts
+        raise ValueError(f"media_type must look like image/png, got a {type(media_type).__name__}")
+    bare = media_type.partition(";")[0].strip().lower()
     if not _MEDIA_TYPE.fullmatch(bare):
         raise ValueError(f"media_type must look like image/png, got {media_type!r:.60}")
     return _ALIASES.get(bare, bare)

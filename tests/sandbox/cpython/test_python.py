@@ -146,3 +146,9 @@ async def test_every_source_of_chance_repeats_in_a_new_forkserver(start):
 async def test_the_host_may_use_eager_tasks(box):
     asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
     assert await box.value("return self.add(1, 2)") == 3
+
+
+async def test_a_traceback_has_no_carets_unless_it_is_of_a_syntax_error(box):
+    error = (await box.run("total = 1 + int('x') + 2")).error
+    assert "int('x')" in error and "^" not in error
+    assert "^" in (await box.run("total = = 1")).error

@@ -1,1 +1,0 @@
-from ferrule.agents.skills.registry import SkillRegistry as SkillRegistry

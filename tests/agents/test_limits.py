@@ -1,0 +1,73 @@
+"""Each stated limit, just under and just over."""
+
+import pytest
+
+from ferrule import Agent, Image, InvalidCall, PredictConfig, PredictStrategy, strategy
+from ferrule.agents import crossing
+from ferrule.agents.preview import media_in, preview
+from ferrule.agents.template import expand
+from ferrule.models.reading import json_in
+from tests.agents.scripts import output_of, script, text
+
+
+class Drawer:
+    def open(self) -> None: ...
+
+
+class Studio(Agent):
+    def pictures(self, count: int) -> list[Image]:
+        return [Image("image/png", bytes([number])) for number in range(count)]
+
+    def drawer(self) -> Drawer:
+        return Drawer()
+
+    async def work(self) -> None: ...
+
+    @strategy(PredictStrategy(PredictConfig()))
+    async def title(self, essay: str) -> str: ...
+
+
+async def test_a_cell_shows_twenty_things(executor):
+    assert await output_of(Studio().work, "show(self.pictures(20))") == "(no output)"
+    assert "at most 20" in await output_of(Studio().work, "show(self.pictures(21))")
+
+
+async def test_handles_have_a_limit_and_the_model_is_told_that_the_tool_ran(executor, monkeypatch):
+    monkeypatch.setattr(crossing, "MAX_HANDLES", 3)
+    told = await output_of(Studio().work, "for held in range(2, 9):\n    self.drawer()\n    print(held)")
+    assert told.startswith("2\n3\nTraceback") and "did run" in told and "at most 3 live objects" in told
+
+
+async def test_a_predictions_argument_is_refused_and_never_cut():
+    assert await Studio().title("x" * 200_000, llm=script(text("Xs"))) == "Xs"
+    with pytest.raises(InvalidCall, match="longer than 200,000 characters"):
+        await Studio().title("x" * 200_001, llm=script())
+
+
+def test_an_agent_has_two_hundred_context_blocks():
+    agent = Studio(context={f"note {number}": number for number in range(200)})
+    with pytest.raises(InvalidCall, match="at most 200"):
+        agent.context["more"] = 1
+    assert len(agent.context) == 200
+
+
+def test_a_docstring_has_limits_on_a_value_and_an_expression():
+    assert expand("{x}", {"x": "a" * 10_000}, {}) == "a" * 10_000
+    assert "left out" in expand("{x}", {"x": "a" * 10_001}, {})
+    under, over = "x" * 499, "x" * 500
+    assert expand(f"{{{under}}} {{{over}}}", {under: 1, over: 2}, {}) == f"1 {{{over}}}"
+
+
+def test_a_preview_says_whether_it_is_whole():
+    assert [preview("x" * size, 4_000)[1] for size in (3_998, 3_999)] == [True, False]
+
+
+def test_media_is_found_among_the_first_thousand_items():
+    image = Image("image/png", b"x")
+    assert [media_in({"items": [0] * before + [image]}) for before in (999, 1_000)] == [[image], []]
+
+
+def test_json_is_found_after_fewer_than_two_hundred_false_starts():
+    assert json_in("[a] " * 199 + '{"found": true}') == {"found": True}
+    with pytest.raises(ValueError, match="not valid JSON"):
+        json_in("[a] " * 200 + '{"found": true}')
