@@ -124,6 +124,11 @@ class FileStore:
             return StoredFile(*rows[0])
         raise NotFound("no content with that SHA-256 is staged; it may have expired, so send it again")
 
+    async def expire(self, id: str, after_s: float) -> None:
+        sql = f"UPDATE files SET expires_at = :end WHERE {_LIVE} AND id = :id"
+        row = self._with(id=id, end=time.time() + after_s)
+        await self._db.write(lambda tx: tx.execute(sql, row).rowcount)
+
     async def delete(self, id: str) -> bool:
         return await self._drop(f"{_LIVE} AND id = :id", id=id)
 

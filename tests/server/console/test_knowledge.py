@@ -86,7 +86,7 @@ def uploading(client):
     return upload
 
 
-def test_an_upload_meets_the_rules_on_files_and_is_recorded(tmp_path):
+def test_an_upload_meets_the_rules_on_files_is_recorded_and_lasts_a_day(tmp_path):
     rules = [
         {"tool": "files.upload", "when": "args.filename == 'secret.txt'", "then": "deny"},
         {"tool": "files.upload", "when": "args.filename == 'big.txt'", "then": "ask"},
@@ -107,6 +107,8 @@ def test_an_upload_meets_the_rules_on_files_and_is_recorded(tmp_path):
         served.admin("approvals.approve", id=waiting.id)
         assert "it needs approval" not in client.get(upload("notes", "big.txt")["location"]).text
         assert stored() == ["big.txt", "good.txt"]
+        ends = served.runtime.journal.db.read("SELECT expires_at - created_at FROM files")
+        assert [round(row[0] / 3600) for row in ends] == [24, 24]
 
 
 def test_an_upload_that_stalls_is_ended(tmp_path):

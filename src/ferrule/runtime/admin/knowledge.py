@@ -31,6 +31,8 @@ from ferrule.store.files import FileStore
 Few = Annotated[Sequence[Annotated[str, Field(pattern=r"^[^\x00]+$")]], Field(max_length=folders.MAX_FILES)]
 
 _SUBMITTED_AT_ONCE = 50
+_DISCARDED_AFTER_S = 86_400
+"""A job may have to wait for a restart."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,12 +86,22 @@ class Knowledge:
 
     @tool(effect="idempotent")
     async def add_uploaded(
-        self, file_ids: Few, collection: str = DEFAULT, metadata: dict[str, Any] | None = None
+        self,
+        file_ids: Few,
+        collection: str = DEFAULT,
+        metadata: dict[str, Any] | None = None,
+        discard: bool = False,
     ) -> Submitted:
-        """Start a job for each of the tenant's stored files. It replaces the document of its name."""
+        """Start a job for each of the tenant's stored files. It replaces the document of its name.
+
+        Args:
+            discard: Delete the files a day from now. Their documents stay.
+        """
         store = FileStore(self._gate.journal.db, self._gate.journal.objects, CALLER.get().tenant)
         each = partial(Submission, collection=self._collection(collection).name, metadata=metadata or {})
         files = [store.get(id) for id in file_ids]
+        for file in files if discard else ():
+            await store.expire(file.id, _DISCARDED_AFTER_S)
         return Submitted(jobs=await self._submit([each(file_id=file.id, source=file.name) for file in files]))
 
     @tool(effect="read")

@@ -23,7 +23,7 @@ routes = Routes()
 PAGE = 100
 RESULTS = 10
 KEPT_S = 86_400
-"""For an uploaded file, whose job may have to wait for a restart, and for the list of what was sent."""
+"""For the list of what was sent."""
 _UNDER_WAY = ("pending", "running")
 
 
@@ -57,7 +57,7 @@ async def upload(visit: Visit) -> Response:
             skipped[name] = "it needs approval: decide it under Approvals, and then upload it again"
         except FerruleError as error:
             skipped[name] = str(error)
-    started = await visit.admin("knowledge.add_uploaded", file_ids=ids, collection=collection)
+    started = await visit.admin("knowledge.add_uploaded", file_ids=ids, collection=collection, discard=True)
     return await _follow(visit, collection, started.jobs, skipped)
 
 
