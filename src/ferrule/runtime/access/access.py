@@ -61,10 +61,10 @@ class Access:
     def selection(self) -> Selection:
         return selection_of(self._runtime.journal.db, self.principal)
 
-    async def operations(self) -> Sequence[Operation]:
-        """The same object until something changes. Servers that have never answered are asked first."""
+    async def operations(self, *, ask: bool = True) -> Sequence[Operation]:
+        """The same object until something changes. With `ask`, servers that never answered are asked."""
         listing = await self._listings.current(self.principal)
-        if any(each.listed is None for each in listing.servers):
+        if ask and any(each.listed is None for each in listing.servers):
             await self._runtime.servers.discover(self.principal.tenant, listing.servers)
             listing = await self._listings.current(self.principal)
         return listing.operations
