@@ -50,7 +50,7 @@ def site():
         server.shutdown()
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return "call", name, "--args", json.dumps(arguments)
 
 
@@ -83,15 +83,17 @@ def test_knowledge(ferrule, monkeypatch):
     (docs / "pay.docx").write_bytes(word(lambda document: document.add_paragraph("Wages are paid monthly.")))
     ferrule.follow_advice("knowledge", "knowledge", "add", "docs/leave.pdf")
     assert [each["status"] for each in ferrule.json("knowledge", "add", "docs")] == ["completed"] * 3
-    assert "Puppies" in ferrule.json("knowledge", "search", "dog")["results"][0]["text"]
+    found = ferrule.json("knowledge", "search", "can I bring my dog")
+    assert found["mode"] != "lexical", found["note"]
+    assert "Puppies" in found["results"][0]["text"]
     assert "entities" in ferrule("knowledge", "graph").out
 
 
 def test_notify(ferrule):
     with webhook() as hook:
         send = call("notify.send", channel="ops", recipient="", message="It shipped.")
-        ferrule.follow_advice("notify", *send)
         ferrule("credentials", "set", "notify.ops", stdin=hook.url)
+        ferrule.follow_advice("notify", *send)
         ferrule(*send)
     assert [body["message"] for _, body in hook.received] == ["It shipped."]
 

@@ -99,10 +99,10 @@ class Copy(Commands):
         listing = self._run(UV, "pip", "list", "--format", "freeze", "--python", self.python)
         return {line.partition("==")[0] for line in listing.split()} - {"pip", "setuptools"}
 
-    def follow_advice(self, extra, *arguments, stdin=""):
+    def follow_advice(self, extra, *arguments):
         """The command fails for want of the extra, and what it advises is pasted into a shell."""
         process = self.start(*arguments)
-        said = "".join(process.communicate(stdin, timeout=120))
+        said = "".join(process.communicate(timeout=120))
         advice = re.search(rf"needs? ferrule's `{extra}` extra: (.*)", said)
         assert process.returncode and advice and "Traceback" not in said, said
         self._run("bash", "-c", advice[1])

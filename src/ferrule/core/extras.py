@@ -67,11 +67,13 @@ def _uv_tool(extra: str) -> list[str] | None:
     receipt = Path(sys.prefix, "uv-receipt.toml")
     if not receipt.is_file():
         return None
-    tool, *others = tomllib.loads(receipt.read_text("utf-8"))["tool"]["requirements"]
+    earlier = tomllib.loads(receipt.read_text("utf-8"))["tool"]
+    tool, *others = earlier["requirements"]
     source = _source("ferrule", {*tool.get("extras", ()), extra})
     if tool["name"] != "ferrule" or not source:
         return None
-    words = ["uv", "tool", "install", "--python", "{}.{}".format(*sys.version_info), *source]
+    python = earlier.get("python") or "{}.{}".format(*sys.version_info)
+    words = ["uv", "tool", "install", "--python", python, *source]
     for other in others:
         name, extras = other["name"], other.get("extras", ())
         *editable, wanted = _source(name, extras) or [name + _brackets(extras) + other.get("specifier", "")]
