@@ -316,7 +316,7 @@ async def test_a_process_without_numpy_shares_the_index(hybrid, tmp_path, monkey
     assert await hybrid.ids("car") == ["a"]
     monkeypatch.delenv("FERRULE_EMBEDDER")
     done = subprocess.run([sys.executable, "-c", WITHOUT_NUMPY], cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout.startswith("['theirs'] embeddings need an extra"), done.stderr
+    assert done.stdout.startswith("['theirs'] embeddings need ferrule's"), done.stderr
     assert await hybrid.ids("car") == ["theirs"]
 
 
