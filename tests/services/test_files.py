@@ -10,7 +10,6 @@ import pytest
 import ferrule
 from ferrule.core.errors import Denied, InvalidCall, NotFound
 from ferrule.services.files.streams import Streams
-from ferrule.store.files import FileStore
 from ferrule.store.quotas import Quota, TooLarge
 
 MIB = 1024 * 1024
@@ -97,7 +96,7 @@ async def test_the_quota_holds_under_concurrent_uploads_and_is_each_tenants_own(
 
 
 async def test_the_count_stays_true_through_any_mix_of_failures(runtime):
-    store, chance = FileStore(runtime.journal.db, runtime.journal.objects, "default"), random.Random(7)
+    store, chance = runtime.journal.files("default"), random.Random(7)
     quota, kept = Quota(bytes=5000, files=12, file_bytes=900), []
 
     async def content(size, breaks):
@@ -121,7 +120,7 @@ async def test_the_count_stays_true_through_any_mix_of_failures(runtime):
 
 
 async def test_what_a_dead_process_staged_is_swept_and_its_room_given_back(runtime):
-    await FileStore(runtime.journal.db, runtime.journal.objects, "default").stage(pieces(1), Quota())
+    await runtime.journal.files("default").stage(pieces(1), Quota())
     await runtime.journal.db.write(lambda tx: tx.execute("UPDATE files SET expires_at = 1"))
     await files(runtime, "upload", filename="a", content="x")
     assert held(runtime) == (1, 1)

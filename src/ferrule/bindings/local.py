@@ -18,7 +18,6 @@ from ferrule.gate.inbox import Waiting
 from ferrule.gate.options import RunOptions
 from ferrule.journal.records import check_id
 from ferrule.services._filing import AT_HAND
-from ferrule.store.files import FileStore
 
 MAX_FOUND = 256
 
@@ -65,7 +64,7 @@ class Local:
     async def download(self, request: Request) -> tuple[Any, bytes]:
         file, gate, parent = await self.send(request), current(), enclosing_call()
         tenant = (parent.principal if parent else self._outside(gate)).tenant
-        store = FileStore(gate.journal.db, gate.journal.objects, tenant)
+        store = gate.journal.files(tenant)
         return file, b"".join([chunk async for chunk in store.read(store.get(file["file_id"]))])
 
     def _outside(self, gate: Gate) -> Principal:

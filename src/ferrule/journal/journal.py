@@ -17,6 +17,7 @@ from ferrule.journal.owners import Owners, describe_owner
 from ferrule.journal.records import FINISHED, ApprovalRecord, CallRecord, RunRecord, check_id
 from ferrule.journal.values import Values
 from ferrule.store.database import open_database
+from ferrule.store.files import FileStore
 from ferrule.store.home import prepare_home
 from ferrule.store.moves import check_not_left
 from ferrule.store.objects import configured_bucket, objects_of
@@ -55,6 +56,9 @@ class Journal:
 
     def values(self) -> Values:
         return Values(self.vault, self.read_blob)
+
+    def files(self, tenant: str) -> FileStore:
+        return FileStore(self.db, self.objects, tenant)
 
     def close(self) -> None:
         if self.offloader and not self.db.inherited:

@@ -21,7 +21,6 @@ from ferrule.services.code import jailed
 from ferrule.services.code.produced import Collector, ProducedFile
 from ferrule.services.code.settings import CodeSettings
 from ferrule.services.code.turns import Turns
-from ferrule.store.files import FileStore
 
 
 class Execution(TypedDict):
@@ -69,7 +68,7 @@ class Code(Service[CodeSettings]):
             try:
                 ending = await jailed.run(code, language, scratch, home, settings, timeout_ms / 1000)
                 collector = Collector(
-                    FileStore(self._database, self._gate.journal.objects, self._caller.tenant),
+                    self._gate.journal.files(self._caller.tenant),
                     self._gate.runtime.services.settings("files").limits,
                     settings,
                     current_call().idempotency_key,

@@ -150,7 +150,7 @@ class Files(Service[FilesSettings]):
         return {"deleted": await self._store().delete(file_id)}
 
     def _store(self) -> FileStore:
-        return FileStore(self._database, self._gate.journal.objects, self._caller.tenant)
+        return self._gate.journal.files(self._caller.tenant)
 
 
 def info(file: StoredFile) -> FileInfo:

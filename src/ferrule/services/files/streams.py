@@ -12,7 +12,6 @@ from ferrule.gate.gate import Gate
 from ferrule.gate.inbox import Waiting
 from ferrule.services._filing import checked_name, checked_type
 from ferrule.services.files.service import FileInfo
-from ferrule.store.files import FileStore
 
 Caller = Callable[..., Awaitable[Any]]
 """Calls an operation through the gate as somebody of the tenant, the way `Runtime.call` does."""
@@ -20,7 +19,7 @@ Caller = Callable[..., Awaitable[Any]]
 
 class Streams:
     def __init__(self, gate: Gate, tenant: str, call: Caller) -> None:
-        self._store, self._call = FileStore(gate.journal.db, gate.journal.objects, tenant), call
+        self._store, self._call = gate.journal.files(tenant), call
         self._quota = gate.runtime.services.settings("files").limits
 
     async def upload(

@@ -31,7 +31,6 @@ from ferrule.services.knowledge.collection import PLACE, Collection, Document, P
 from ferrule.services.knowledge.formats import Format
 from ferrule.services.knowledge.formats.parsed import Parsed, Unreadable
 from ferrule.services.knowledge.jobs import Status, job
-from ferrule.store.files import FileStore
 from ferrule.store.writer import Transaction
 
 if TYPE_CHECKING:
@@ -176,7 +175,7 @@ async def _content(gate: Gate, tenant: str, given: Submission) -> tuple[str | by
     if given.file_id is None:
         _check_size(len(given.content or ""), limit)
         return given.content or "", claimed
-    store = FileStore(gate.journal.db, gate.journal.objects, tenant)
+    store = gate.journal.files(tenant)
     file = store.get(given.file_id)
     _check_size(file.size, limit)
     typed = formats.format_by_name(file.name) or formats.MEDIA_TYPES.get(file.content_type.split(";")[0])

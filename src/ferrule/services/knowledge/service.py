@@ -19,7 +19,6 @@ from ferrule.services.knowledge.formats import Format
 from ferrule.services.knowledge.graph.operations import GraphOperations
 from ferrule.services.knowledge.ingesting import Job, Submission, status_of, submit
 from ferrule.services.knowledge.searching import Limit, Results
-from ferrule.store.files import FileStore
 
 MAX_INLINE = 8 * 1024 * 1024
 """A call's arguments are held in memory and kept in the journal."""
@@ -86,7 +85,7 @@ class Knowledge(GraphOperations):
         if (content is None) == (file_id is None):
             raise InvalidCall("knowledge.ingest needs either content or file_id")
         if file_id is not None:
-            file = FileStore(self._database, self._gate.journal.objects, caller.tenant).get(file_id)
+            file = self._gate.journal.files(caller.tenant).get(file_id)
             source = source or file.name
         submission = Submission(
             collection=DEFAULT if collection is None else collection,
