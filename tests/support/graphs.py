@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 
-from ferrule.models import LLMResponse, Usage
+from ferrule import LLMResponse, Usage
 from tests.support.knowledge import ingested
 
 CHAIN = {

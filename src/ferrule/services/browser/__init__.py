@@ -1,5 +1,3 @@
 """`browser`: pages in a real Chromium, within the allow-list."""
 
-from ferrule.services.browser.service import Browser
-
-__all__ = ["Browser"]
+from ferrule.services.browser.service import Browser as Browser

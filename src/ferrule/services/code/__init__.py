@@ -1,5 +1,3 @@
 """`code`: Python and bash in the jail."""
 
-from ferrule.services.code.service import Code
-
-__all__ = ["Code"]
+from ferrule.services.code.service import Code as Code

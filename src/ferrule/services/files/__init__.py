@@ -1,5 +1,3 @@
 """`files`: each tenant's stored files."""
 
-from ferrule.services.files.service import Files
-
-__all__ = ["Files"]
+from ferrule.services.files.service import Files as Files

@@ -1,5 +1,3 @@
 """Collections of documents, which are ingested by jobs and then searched."""
 
-from ferrule.services.knowledge.service import Knowledge
-
-__all__ = ["Knowledge"]
+from ferrule.services.knowledge.service import Knowledge as Knowledge

@@ -1,5 +1,3 @@
 """`notify`: messages to people, through named channels."""
 
-from ferrule.services.notify.service import Notify
-
-__all__ = ["Notify"]
+from ferrule.services.notify.service import Notify as Notify

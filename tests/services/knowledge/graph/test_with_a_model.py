@@ -7,8 +7,8 @@ import threading
 import pytest
 
 import ferrule
+from ferrule import FakeLLMClient, ModelUnavailable
 from ferrule.gate.options import Limits
-from ferrule.models import FakeLLMClient, ModelUnavailable
 from ferrule.services.knowledge.graph.answers import QUOTED
 from ferrule.services.knowledge.graph.extraction import extraction_in
 from tests.support.graphs import CHAIN, Reader, asked, built, filled, settled, titles

@@ -16,7 +16,7 @@ from ferrule.store.writer import Transaction
 if TYPE_CHECKING:
     from ferrule.gate.gate import Gate
     from ferrule.gate.run import Run
-    from ferrule.models import LLMClient, ModelRequest
+    from ferrule.models.contract import LLMClient, ModelRequest
 
 MAX_REPLY_TOKENS = 4096
 
@@ -43,7 +43,8 @@ def chosen_client(gate: Gate) -> LLMClient | None:
 
 async def ask(client: LLMClient, task: str, data: Any, schema: dict[str, Any] | None = None) -> Reply:
     """What it costs counts towards the calling run's limit and cap. Raises `ModelUnavailable`."""
-    from ferrule.models import ChatMessage, ModelRequest, cost_of
+    from ferrule.models.contract import ChatMessage, ModelRequest
+    from ferrule.models.prices import cost_of
 
     request = ModelRequest(
         messages=[
@@ -78,7 +79,7 @@ async def ask(client: LLMClient, task: str, data: Any, schema: dict[str, Any] | 
 
 
 async def _reserve(run: Run, client: LLMClient, request: ModelRequest) -> str | None:
-    from ferrule.models import most_it_can_cost
+    from ferrule.models.prices import most_it_can_cost
 
     if run.record.tokens >= run.limits.tokens:
         raise LimitExceeded(

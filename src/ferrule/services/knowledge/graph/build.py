@@ -23,7 +23,7 @@ from ferrule.store.database import Row
 from ferrule.store.writer import Transaction
 
 if TYPE_CHECKING:
-    from ferrule.models import LLMClient
+    from ferrule.models.contract import LLMClient
 
 T = TypeVar("T")
 

@@ -47,7 +47,7 @@ def digest_of(passage: Row) -> str:
 
 def extraction_in(reply: str) -> str | None:
     """As it is stored: the parts that have the right shape. None if it has no such part."""
-    from ferrule.models import json_in
+    from ferrule.models.reading import json_in
 
     try:
         found = json_in(reply)
