@@ -1,6 +1,9 @@
 """Each stated limit, just under and just over."""
 
+from typing import Annotated
+
 import pytest
+from pydantic import AfterValidator
 
 from ferrule import Agent, Image, InvalidCall, PredictConfig, PredictStrategy, strategy
 from ferrule.agents import crossing
@@ -71,3 +74,25 @@ def test_json_is_found_after_fewer_than_two_hundred_false_starts():
     assert json_in("[a] " * 199 + '{"found": true}') == {"found": True}
     with pytest.raises(ValueError, match="not valid JSON"):
         json_in("[a] " * 200 + '{"found": true}')
+
+
+async def test_filling_a_field_checks_each_new_item_once(executor):
+    checked = []
+    counted = Annotated[int, AfterValidator(lambda number: checked.append(number) or number)]
+
+    class Tally(Agent):
+        by_name: dict[str, counted] = {}
+        seen: set[counted] = set()
+        groups: dict[str, list[counted]] = {"a": []}
+
+        async def work(self) -> None: ...
+
+    fill = "for n in '012':\n    self.by_name[n] = n; self.seen.add(n); self.groups['a'].append(n)"
+    tally = Tally()
+    assert "must be" in await output_of(tally.work, fill + "\nself.groups['a'].append('x')")
+    assert (tally.by_name, tally.seen, tally.groups) == (
+        {"0": 0, "1": 1, "2": 2},
+        {0, 1, 2},
+        {"a": [0, 1, 2]},
+    )
+    assert sorted(checked) == [0, 0, 0, 1, 1, 1, 2, 2, 2]

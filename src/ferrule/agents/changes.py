@@ -6,7 +6,7 @@ import copy
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, get_origin
+from typing import Any, get_args, get_origin
 
 from ferrule.agents.records import visible_fields
 from ferrule.catalog.checks import check_for
@@ -45,15 +45,26 @@ class Change:
         # Validation does not look inside a record that is already built, so it starts below the last one.
         start = max((n + 1 for n, each in enumerate(trail[:-1]) if is_record(type(each))), default=0)
         annotation = _field_type(trail[start - 1], path[start - 1]) if start else self.annotation
+        # A list or dict with no constraints of its own is valid if each of its items is.
+        while start < len(path) and get_origin(annotation) in (list, dict) and get_args(annotation):
+            annotation, start = get_args(annotation)[-1], start + 1
         if annotation is Any:
             return given
-        if method == "append" and start == len(path) and get_origin(annotation) is list:
-            # A list with no constraints of its own: the items before it have been checked.
-            return given | {"args": check_for(annotation).validate(args, self.label)}
+        if start == len(path) and (added := self._checked_addition(annotation, method, args)):
+            return given | {"args": added}
         return given | self._tried_on_a_copy(annotation, trail[start:], path[start:], method, args)
 
     def apply(self, path: list[Any], method: str, args: list[Any]) -> None:
         _mutate(self._trail(path)[-1], method, args)
+
+    def _checked_addition(self, annotation: Any, method: str, args: list[Any]) -> list[Any] | None:
+        """One new item is checked alone, or filling a field would take quadratic time."""
+        kind, check = get_origin(annotation) or annotation, check_for(annotation)
+        if (kind, method, len(args)) in ((list, "append", 1), (set, "add", 1)):
+            return list(check.validate(kind(args), self.label))
+        if (kind, method, len(args)) == (dict, "__setitem__", 2):
+            return list(*check.validate({args[0]: args[1]}, self.label).items())
+        return None
 
     def _tried_on_a_copy(
         self, annotation: Any, trail: list[Any], path: list[Any], method: str, args: list[Any]
