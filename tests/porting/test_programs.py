@@ -18,6 +18,8 @@ from tests.support.model_server import ModelServer, Reply
 from tests.support.serving import serving
 from tests.support.waiting import pending
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = Path(__file__).with_name("programs")
 
 
@@ -28,7 +30,6 @@ def printed_by(*command, cwd, env=None):
     return ended.stdout.splitlines()
 
 
-@pytest.mark.slow
 def test_nooa_agents_mend_a_file(tmp_path):
     (page := tmp_path / "issue" / "may.txt").parent.mkdir()
     page.write_text("Beans add color.\nSow them thinly.\nThe color lasts.\n")
@@ -54,7 +55,6 @@ def test_nooa_agents_mend_a_file(tmp_path):
     assert "printers_pin" not in prompt
 
 
-@pytest.mark.slow
 def test_a_microcoreos_kernel_boots_its_tool_and_plugins(tmp_path):
     project = shutil.copytree(PROGRAMS / "microcoreos", tmp_path / "bakery")
 
@@ -71,7 +71,6 @@ def test_a_microcoreos_kernel_boots_its_tool_and_plugins(tmp_path):
     assert [order["loaf"] for order in json.loads("".join(called))["data"]] == ["rye", "spelt", "soda"]
 
 
-@pytest.mark.slow
 def test_a_nomifun_script_delegates_to_its_companion(tmp_path):
     scripted = ferrule.FakeLLMClient([ferrule.LLMResponse(content=text) for text in ("Sown.", "Goodbye.")])
     with serving(tmp_path, model=scripted) as server:
