@@ -50,6 +50,12 @@ def test_r17_bad_upstreams_hide_no_healthy_one_and_are_not_tried_at_each_listing
     assert "good_echo" in client.tools() and len(upstream.mocks.ledger.read_text()) == tried
 
 
+def test_r17_a_call_does_not_wait_for_another_server_that_has_yet_to_answer(connect, upstream):
+    upstream("mute", "mute")
+    assert text_of(connect().call("desk_echo", {"text": "now"})) == "now"
+    assert not upstream.mocks.ledger.exists()
+
+
 def test_r18_names_that_would_clash_each_reach_their_own_tool(connect, upstream, tmp_path):
     originals = {"a": "b_c", "a_b": "c", "my-docs": "get-page_text"}
     for server, name in originals.items():

@@ -77,7 +77,9 @@ async def _find(request: Request, name: str) -> Operation:
         with suppress(NotFound):
             return await request.access.find(known)
     if "." not in name:
-        listing = await request.listing()
+        # A server that has yet to answer must not hold up a call to another's tool.
+        if name not in (listing := await request.listing(ask=False)).named:
+            listing = await request.listing()
         if found := listing.named.get(name):
             return found
         if len(meant := listing.meant_by(name)) > 1:

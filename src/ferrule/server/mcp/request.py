@@ -71,8 +71,9 @@ class Request:
     def wants_progress(self) -> bool:
         return protocol.is_id(self.meta.get("progressToken"))
 
-    async def listing(self) -> Listing:
-        return self.gateway.listings.of(await self.access.operations(), self.peer.principal)
+    async def listing(self, *, ask: bool = True) -> Listing:
+        """With `ask`, it waits for the servers whose tools are still unknown."""
+        return self.gateway.listings.of(await self.access.operations(ask=ask), self.peer.principal)
 
     def observe(self, call: Call) -> None:
         if not self.run_id:
