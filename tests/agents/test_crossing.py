@@ -1,5 +1,6 @@
 """Values that the code forges, by writing to its channel."""
 
+import sys
 from dataclasses import dataclass
 from enum import Flag
 
@@ -41,3 +42,14 @@ def test_refused_media_does_not_quote_a_records_hidden_field():
     image["fields"]["media_type"] = crossing.encode(Card("Ada"))
     with pytest.raises(InvalidCall, match=r"got a Card$"):
         crossing.receive(image)
+
+
+@pytest.mark.parametrize("kind", ["set", "frozenset", "dict"])
+def test_keys_that_share_a_hash_are_refused_before_they_take_quadratic_time(kind):
+    def colliding(count):
+        keys = [number * sys.hash_info.modulus for number in range(count)]
+        return {"$": kind, "v": [[key, None] for key in keys] if kind == "dict" else keys}
+
+    assert len(Crossing(Agent()).receive(colliding(100))) == 100
+    with pytest.raises(InvalidCall, match="at most 100 keys of a set or dict may have the same hash"):
+        Crossing(Agent()).receive(colliding(101))

@@ -11,7 +11,7 @@ import base64
 import datetime as dt
 import importlib
 import json
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from enum import Enum
@@ -27,6 +27,8 @@ TAG = "$"
 MAX_DEPTH = 100
 # Reducing a fraction takes quadratic time.
 MAX_FRACTION_BITS = 65_536
+# So does filling a set or a dict with keys that have one hash.
+MAX_SAME_HASH = 100
 # Python refuses to write an integer of more than 4,300 digits in decimal.
 _PLAIN_INTEGER_BITS = 4096
 _ONLY_TEXT = frozenset([str])
@@ -198,9 +200,11 @@ class Codec:
         if tag in _READERS:
             return _READERS[tag](data["v"])
         if tag in _COLLECTION_NAMES:
-            return _COLLECTION_NAMES[tag](self.decode(item, depth) for item in data["v"])
+            items = [self.decode(item, depth) for item in data["v"]]
+            return _COLLECTION_NAMES[tag](self._as_keys(items) if tag in ("set", "frozenset") else items)
         if tag == "dict":
-            return {self.decode(key, depth): self.decode(item, depth) for key, item in data["v"]}
+            keys = self._as_keys([self.decode(key, depth) for key, _ in data["v"]])
+            return {key: self.decode(item, depth) for key, (_, item) in zip(keys, data["v"], strict=True)}
         if tag == "range":
             return self._within_ranged(range(*data["v"]))
         if tag == "value":
@@ -209,6 +213,12 @@ class Codec:
 
     def decode_other(self, data: dict[str, Json], depth: int) -> Any:
         raise CodecError(f"unknown kind of value: {str(data[TAG])[:40]}")
+
+    def _as_keys(self, keys: list[Any]) -> list[Any]:
+        suspect = not self.trusted and len(keys) > MAX_SAME_HASH
+        if suspect and max(Counter(map(hash, keys)).values()) > MAX_SAME_HASH:
+            raise CodecError(f"at most {MAX_SAME_HASH} keys of a set or dict may have the same hash")
+        return keys
 
     def _within_ranged(self, value: range) -> range:
         self._ranged += max(-((value.start - value.stop) // value.step), 0)  # `len` can overflow

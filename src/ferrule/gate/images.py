@@ -94,6 +94,11 @@ def change_between(old: Image | None, new: Image | None, values: Values) -> dict
         return {"is": values.encode(new.value)}
     if isinstance(new.value, list) and old.length is not None and _extends(old, new):
         return {"from": old.length, "items": values.encode(new.value[old.length :])}
+    if isinstance(new.value, dict) and old.plain and new.plain and new.plain.startswith(old.plain[:-1]):
+        # It has only gained keys, so the others need not be written out and compared.
+        added = values.encode(dict(list(new.value.items())[old.length :]))
+        if "$" not in added:
+            return {"keys": added}
     data = values.encode(new.value)
     if isinstance(new.value, dict) and not old.opaque and "$" not in data:
         before = data_of(old, values)
