@@ -11,7 +11,6 @@ from ferrule.core.errors import Lost, NotFound, Unavailable
 from ferrule.runtime import doctor
 from ferrule.runtime.background import fruitless_resumes
 from ferrule.store import bucket as buckets
-from ferrule.store.files import FileStore
 from ferrule.store.objects import configured_bucket
 from ferrule.store.quotas import Quota, TooLarge
 from tests.support.payroll import ONCE_EACH, SLIP, ledger, month, waiting
@@ -33,7 +32,7 @@ def in_database(runtime):
 @cluster
 @pytest.mark.parametrize("size", [0, 5, 8 * MIB, 21 * MIB + 1])
 async def test_a_file_is_streamed_in_and_out_and_deleted(bucket, runtime, size):
-    store, data = FileStore(runtime.journal.db, runtime.journal.objects, "default"), os.urandom(size)
+    store, data = runtime.journal.files("default"), os.urandom(size)
     file = await store.keep(await store.stage(pieces(data), Quota()), "id", "a", "text/plain")
     assert bucket() == [size] and not (runtime.home / "files").exists()
     chunks = [chunk async for chunk in store.read(file)]
@@ -45,7 +44,7 @@ async def test_a_file_is_streamed_in_and_out_and_deleted(bucket, runtime, size):
 
 @cluster
 async def test_an_upload_that_outgrows_its_limit_says_so_and_leaves_nothing(bucket, runtime):
-    store = FileStore(runtime.journal.db, runtime.journal.objects, "default")
+    store = runtime.journal.files("default")
     with pytest.raises(TooLarge):
         await store.stage(pieces(bytes(20 * MIB)), Quota(file_bytes=18 * MIB))
     assert bucket() == [] and runtime.journal.db.read("SELECT 1 FROM files") == []

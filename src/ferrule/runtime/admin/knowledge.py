@@ -26,7 +26,6 @@ from ferrule.services.knowledge.graph.operations import Cited, Question
 from ferrule.services.knowledge.graph.results import GraphAnswer, GraphStatus
 from ferrule.services.knowledge.ingesting import Job, Submission, status_of, submit
 from ferrule.services.knowledge.searching import Limit, Results
-from ferrule.store.files import FileStore
 
 Few = Annotated[Sequence[Annotated[str, Field(pattern=r"^[^\x00]+$")]], Field(max_length=folders.MAX_FILES)]
 
@@ -97,7 +96,7 @@ class Knowledge:
         Args:
             discard: Delete the files a day from now. Their documents stay.
         """
-        store = FileStore(self._gate.journal.db, self._gate.journal.objects, CALLER.get().tenant)
+        store = self._gate.journal.files(CALLER.get().tenant)
         each = partial(Submission, collection=self._collection(collection).name, metadata=metadata or {})
         files = [store.get(id) for id in file_ids]
         for file in files if discard else ():
