@@ -144,7 +144,7 @@ async def test_a_file_reads_alike_however_it_was_saved(runtime, tmp_path, encodi
         (MANIFEST + "    method: DELETE\n    effect: read", "cannot be read"),
         (MANIFEST.replace("/b", "/{c}"), "{c} must be both in the path"),
         (MANIFEST + "description: !!python/name:print", "not valid YAML"),
-        ('{"id": "a",\n}', "a.yaml:2: it is not valid JSON"),
+        ('{"id":\n a}', "a.yaml:2: it is not valid JSON"),
         ("swagger: '2.0'", "convert it to 3.0 or 3.1"),
         ("openapi: 3.1.0\npaths: {/a: {get: {}}}", "--base-url"),
         ("openapi: 3.1.0\npaths: [1]", "not laid out"),

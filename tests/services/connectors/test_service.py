@@ -114,6 +114,11 @@ async def test_params_are_checked_before_anything_is_sent(connect, site, params,
     [
         (Answer({"error": "no"}, 422), ToolFailed, ToolFailed),
         (Answer("", 429, {"Retry-After": "1"}), Unavailable, Unavailable),
+        (Answer("", 403, {"X-RateLimit-Remaining": "0"}), Unavailable, Unavailable),
+        (Answer({"message": "You have exceeded a secondary rate limit"}, 403), Unavailable, Unavailable),
+        (Answer({"error": {"errors": [{"reason": "userRateLimitExceeded"}]}}, 403), Unavailable, Unavailable),
+        (Answer("Not yours", 403, {"X-RateLimit-Remaining": "9"}), ToolFailed, ToolFailed),
+        (Answer("", 502, {"X-RateLimit-Remaining": "0"}), OutcomeUnknown, ToolFailed),
         (Answer("", 502), OutcomeUnknown, ToolFailed),
         (HANG_UP, OutcomeUnknown, ToolFailed),
     ],
@@ -201,3 +206,21 @@ def test_the_commands_add_list_search_call_and_remove(tmp_path, site):
     assert command.json("tools", "customer's purchase")[0]["name"] == "connector.shop.order"
     assert command.json("call", "connector.shop.order", "--args", '{"id": "7"}')["data"] == {"id": 7}
     assert command.json("connectors", "remove", "shop")["id"] == "shop"
+
+
+async def test_a_spent_rate_limit_says_when_it_ends(connect, site):
+    site.routes["*"] = Answer("", 429, {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "1800000000"})
+    with pytest.raises(Unavailable, match="X-RateLimit-Reset: 1800000000"):
+        await (await connect(source="clickup"))("list_comments", task_id="a", start=5, start_id="9")
+
+
+async def test_an_outage_reported_inside_a_200_is_unavailable(connect, site):
+    site.routes["*"] = Answer({"ok": False, "error": "service_unavailable"})
+    with pytest.raises(Unavailable, match="service_unavailable"):
+        await (await connect(source="slack"))("post_message", channel="C1", text="Hello")
+
+
+@pytest.mark.parametrize("source", ["a" * 5000, "a" * 5000 + ".yaml", "~nobody-here/a.yaml"], ids=len)
+async def test_a_source_that_cannot_be_a_file_is_refused_plainly(runtime, source):
+    with pytest.raises(ConfigError):
+        await runtime.admin("connectors.add", source=source)

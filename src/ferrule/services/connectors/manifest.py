@@ -140,6 +140,8 @@ class Failure(_Part):
     message: str = "error"
     unknown: list[str] = []
     """The messages after which the call may have taken effect all the same."""
+    unavailable: list[str] = []
+    """The messages which say that nothing was done, and that a later call may work."""
 
 
 class Manifest(_Part):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ferrule.core.errors import FerruleError, OutcomeUnknown, ToolFailed, Unavailable
@@ -10,6 +11,9 @@ from ferrule.services.connectors import mail
 from ferrule.services.connectors.manifest import Endpoint, Failure, Manifest
 
 MAX_QUOTED = 500
+
+# GitHub's secondary limit and Google's per-user one answer 403, and may say so in the body alone.
+_RATE_LIMITED = re.compile(r'secondary rate limit|"(userR|r)ateLimitExceeded"')
 
 
 def result_of(manifest: Manifest, endpoint: Endpoint, reply: Reply) -> Any:
@@ -34,11 +38,17 @@ def _is_json(reply: Reply) -> bool:
 
 
 def _refusal(answered: str, reply: Reply, doubtful: type[FerruleError]) -> FerruleError:
-    said = " ".join(reply.body[:MAX_QUOTED].split()) if isinstance(reply.body, str) else ""
+    body = reply.body if isinstance(reply.body, str) else ""
+    said = " ".join(body[:MAX_QUOTED].split())
     message = f"{answered}: {said}" if said else answered
-    wait = reply.headers.get("retry-after")
-    if reply.status == 429 or (reply.status in (403, 503) and wait):
-        return Unavailable(message + (f" (Retry-After: {wait[:40]})" if wait else ""))
+    wait, spent = reply.headers.get("retry-after"), reply.headers.get("x-ratelimit-remaining") == "0"
+    limited = reply.status == 429 or (reply.status == 403 and (wait or spent or _RATE_LIMITED.search(body)))
+    if limited or (reply.status == 503 and wait):
+        if wait:
+            message += f" (Retry-After: {wait[:40]})"
+        elif spent and (reset := reply.headers.get("x-ratelimit-reset")):
+            message += f" (X-RateLimit-Reset: {reset[:40]})"
+        return Unavailable(message)
     # A server that broke, or a gateway that gave up on it, does not say how far the work had got.
     return (doubtful if reply.status >= 500 and reply.status != 501 else ToolFailed)(message)
 
@@ -50,4 +60,5 @@ def _check(id: str, failure: Failure, data: Any, doubtful: type[FerruleError]) -
         said = str(data.get(failure.message, "it gave no reason"))[:MAX_QUOTED]
         rest = {key: value for key, value in data.items() if key not in (failure.unless, failure.message)}
         details = f" {str(rest)[:MAX_QUOTED]}" if rest else ""
-        raise (doubtful if said in failure.unknown else ToolFailed)(f"{id} failed: {said}{details}")
+        plain = Unavailable if said in failure.unavailable else ToolFailed
+        raise (doubtful if said in failure.unknown else plain)(f"{id} failed: {said}{details}")

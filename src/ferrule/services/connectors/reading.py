@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,8 +24,8 @@ _KEYS = {key for model in (Manifest, Endpoint, Auth, Failure) for key in model.m
 def text_of(source: str, root: Path) -> str:
     if "://" in source:
         raise ConfigError("a connector is not added from a URL: download the document, and give its path")
-    path = BUNDLED.get(source) or root / Path(source).expanduser()
-    if not path.suffix and not path.exists():
+    path = BUNDLED.get(source) or root / os.path.expanduser(source)
+    if not path.suffix and not os.path.exists(path):
         raise ConfigError(f"{source[:100]} is neither a file nor one of {', '.join(BUNDLED)}")
     return read_text(path, documents.MAX_BYTES)
 

@@ -96,9 +96,12 @@ operations:
     params: {task_id: string}
 
   list_comments:
-    description: Read the latest comments on a ClickUp task.
+    description: Read a ClickUp task's comments, newest first, 25 to a page.
     path: /task/{task_id}/comment
-    params: {task_id: string}
+    params:
+      task_id: string
+      start: {type: [string, integer], description: The date of the previous page's last comment.}
+      start_id: {type: string, description: That comment's id. Give both or neither.}
 
   create_comment:
     description: Comment on a ClickUp task.

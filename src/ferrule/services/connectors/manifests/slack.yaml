@@ -6,6 +6,7 @@ failure:
   unless: ok
   message: error
   unknown: [fatal_error, internal_error]
+  unavailable: [ratelimited, rate_limited, service_unavailable]
 
 operations:
   whoami:
