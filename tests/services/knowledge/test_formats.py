@@ -130,3 +130,22 @@ def bomb():
 async def test_a_binary_file_that_cannot_be_read_gives_its_reason(make, format, reason):
     with pytest.raises(Unreadable, match=reason):
         await read(make(), format)
+
+
+async def test_lines_that_go_in_and_out_of_a_quotation_are_read_and_make_no_heading():
+    _, chunks = await read("> # a\nb\n" * 5000 + "\n> Said.\n---\nAfter.\n# Next\nText.", "markdown")
+    assert {each.heading for each in chunks} == {None, "Next"}
+    assert "".join(each.text for each in chunks).count("> # a") == 5000
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<html><body>One</body></html><script>unseen</script><p>Kept</p>",
+        "<table><tr><th>Name<tr>Kept<td>Ada</table>",
+        "<table><tr><th>Name<th>Kept<tr><td>Ada<td></table>",
+    ],
+)
+async def test_html_keeps_text_after_its_end_outside_a_cell_or_over_an_empty_column(page):
+    _, [chunk] = await read(page, "html")
+    assert "Kept" in chunk.text and "unseen" not in chunk.text

@@ -27,8 +27,9 @@ def read(text: str, parsed: Parsed) -> None:
     parsed.title = " ".join((root.findtext("head/title") or "").split())
     for element in root.xpath("//*[@hidden or @role='navigation']"):
         element.tag = "template"
-    etree.strip_elements(root, *_UNSEEN, with_tail=False)
-    _Walk(parsed).through(root)
+    for part in (root, *root.itersiblings()):  # what follows `</html>` is a tree of its own
+        etree.strip_elements(part, *_UNSEEN, with_tail=False)
+        _Walk(parsed).through(part)
 
 
 class _Walk:
@@ -62,6 +63,8 @@ class _Walk:
             self._parsed.add(" ".join(_flat(each) for each in element.findall("caption")))
             for cells in rows[1:]:
                 self._parsed.add(labelled(rows[0], cells))
+            filled = {place for cells in rows[1:] for place, cell in enumerate(cells) if cell}
+            self._parsed.add("; ".join(name for at, name in enumerate(rows[0]) if name and at not in filled))
         else:
             return False
         return True
@@ -73,11 +76,19 @@ class _Walk:
 
 def _data_rows(table: Any) -> list[list[str]]:
     """Its header and then its rows; none if it has no header, as when it only lays a page out."""
-    rows = [row.xpath("td | th") for row in table.iter("tr")]
-    if len(rows) < 2 or table.xpath(".//table | .//*[@rowspan > 1 or @colspan > 1]"):
+    if table.find(".//table") is not None or table.xpath(".//*[@rowspan > 1 or @colspan > 1]"):
         return []
-    headed = rows[0] and all(cell.tag == "th" for cell in rows[0])
-    return [[_flat(cell) for cell in row] for row in rows] if headed else []
+    rows = [row.xpath("td | th") for row in table.iter("tr")]
+    if len(rows) < 2 or not rows[0] or any(cell.tag != "th" for cell in rows[0]):
+        return []
+    parts = [*table.findall("caption"), *(cell for row in rows for cell in row)]
+    if sum(map(_letters, parts)) != _letters(table):  # some text is in no cell, and would be lost
+        return []
+    return [[_flat(cell) for cell in row] for row in rows]
+
+
+def _letters(element: Any) -> int:
+    return sum(map(len, "".join(element.itertext()).split()))
 
 
 def _flat(element: Any) -> str:

@@ -22,11 +22,14 @@ def read(text: str, parsed: Parsed) -> None:
         add_paragraphs(parsed, front[1].split("\n"), 2)
         done = front[1].count("\n") + 2
         text = "\n" * done + text[front.end() :]
-    tokens = MarkdownIt("commonmark").disable("inline").parse(text)
+    # Quotations are read as paragraphs: their own rule takes quadratic time when lines go in and out of one.
+    tokens = MarkdownIt("commonmark").disable(["inline", "blockquote"]).parse(text)
     for token, following in pairwise([*tokens, None]):
         if token is None or token.level or not token.map or token.type not in ("heading_open", "fence"):
             continue
         start, end = token.map
+        if token.type == "heading_open" and any(line.lstrip().startswith(">") for line in lines[start:end]):
+            continue  # a rule under a quotation
         add_paragraphs(parsed, lines[done:start], done + 1)
         if token.type == "fence":
             parsed.add("\n".join(lines[start:end]), lines=(start + 1, end))
