@@ -156,3 +156,9 @@ async def test_storing_and_removing_many_chunks_holds_no_event_loop(runtime, mon
 async def test_a_log_is_found_without_its_colour_codes(runtime):
     await ingested(runtime, b"\x1b[1;31mFailed\x1b[0m to start\x1b[K")
     assert await texts(runtime, "failed") == ["Failed to start"]
+
+
+async def test_a_source_has_up_to_2000_bytes(runtime):
+    longest = "".join(map(chr, random.Random(1).sample(range(0x20000, 0x2A000), 500)))
+    assert (await ingested(runtime, "Otters swim", source=longest))["outcome"] == "added"
+    assert "2,000 bytes" in (await ingested(runtime, "Badgers dig", source=longest + "a"))["error"]

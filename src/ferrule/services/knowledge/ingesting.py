@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 MAX_CHUNKS = 20_000
 MAX_TITLE_CHARS = 300
+MAX_SOURCE_BYTES = 2000
+"""A source is indexed, and PostgreSQL refuses an index row of over 2,704 bytes."""
 _EMBEDDED_AT_ONCE = 64
 
 
@@ -74,7 +76,7 @@ async def submit(gate: Gate, caller: Principal, id: str, submission: Submission)
     """What can be refused without reading the document is refused here, and makes no job."""
     Collection(gate, caller.tenant, submission.collection)
     entries_of([Passage(id, "", metadata=_searchable(submission.metadata, submission.source, id, "{}"))])
-    await jobs_of(gate).start(ingest, {"submission": submission}, id, caller)
+    await jobs_of(gate).start(ingest, {"submission": submission}, id, caller, queued=True)
 
 
 async def status_of(gate: Gate, tenant: str, id: str) -> Job:
@@ -105,6 +107,8 @@ async def ingest(submission: Submission) -> dict[str, Any]:
 
 async def _ingest(gate: Gate, run: RunRecord, given: Submission) -> dict[str, Any]:
     tenant, id = run.tenant, run.id
+    if len((given.source or "").encode(errors="replace")) > MAX_SOURCE_BYTES:
+        raise Unreadable(f"its source is longer than the limit of {MAX_SOURCE_BYTES:,} bytes of UTF-8")
     collection = Collection(gate, tenant, given.collection)
     content, claimed = await _content(gate, tenant, given)
     format, parsed = await formats.read(content, given.format or claimed)

@@ -72,8 +72,13 @@ class Jobs:
         self._references: dict[Any, tuple[Any, str | None]] = {}
         self._closed = False
 
-    async def start(self, function: Any, arguments: Mapping[str, Any], id: str, caller: Principal) -> None:
-        """Returns once the job is recorded. The same `id` never starts a second one."""
+    async def start(
+        self, function: Any, arguments: Mapping[str, Any], id: str, caller: Principal, *, queued: bool = False
+    ) -> None:
+        """Returns once the job is recorded. The same `id` never starts a second one.
+
+        A `queued` job works `in_turn`, and is pending from the moment it is recorded until then.
+        """
         if len(self._tasks) >= MAX_QUEUED:
             raise Unavailable(f"{MAX_QUEUED:,} jobs are queued, which is the limit; try again later")
         if function not in self._references:
@@ -90,11 +95,14 @@ class Jobs:
         )
 
         async def work() -> None:
+            if queued:
+                self._queued.add((caller.tenant, id))
             try:
                 await self._gate.call(operation, (), arguments, options)
             except Exception as error:
                 refusal.append(error)
             finally:
+                self._queued.discard((caller.tenant, id))
                 settled.set()
 
         if await on_loop(partial(self._carry, caller.tenant, id, work)):
