@@ -65,3 +65,10 @@ def test_an_entry_that_would_not_mean_what_it_says_is_refused(entry):
 def test_only_a_plain_web_address_is_taken(url):
     with pytest.raises(InvalidCall):
         web_address(url)
+
+
+def test_a_url_with_brackets_before_an_at_sign_and_no_host_is_refused_plainly():
+    with pytest.raises(InvalidCall, match="not valid"):
+        web_address("http://[::0]:8@/0")
+    with pytest.raises(ValueError, match="is not a host"):
+        AllowList(["[::0]:8@"])

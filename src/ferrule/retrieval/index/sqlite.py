@@ -25,6 +25,10 @@ _HOPED_FOR = 4
 """A broad filter is first tried on this many times the passages that are wanted."""
 
 
+def match_of(space: int, terms: Sequence[str], every: bool) -> str:
+    return (" AND " if every else " OR ").join(f'"{token}"' for token in tokens(space, terms))
+
+
 class SqliteBackend:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -49,7 +53,7 @@ class SqliteBackend:
 
     def matching(self, space: SpaceInfo, holders: Mapping[str, int], where: Filter, count: int) -> list[int]:
         def best(terms: Sequence[str], every: bool, where: Filter, count: int) -> list[int]:
-            match = (" AND " if every else " OR ").join(f'"{token}"' for token in tokens(space.number, terms))
+            match = match_of(space.number, terms, every)
             rows = self._database.read(
                 "SELECT rowid FROM (SELECT rowid, bm25(passage_text) AS score FROM passage_text"
                 f" WHERE passage_text MATCH :match AND {where.sql('passage_text.rowid')}"

@@ -92,6 +92,14 @@ def address_in(host: str) -> Address | None:
         return None
 
 
+def parsed_url(text: str) -> URL:
+    """Raises only `ValueError`, where yarl lets an `IndexError` out for `//[]@`."""
+    try:
+        return URL(text)
+    except IndexError:
+        raise ValueError("it has no host") from None
+
+
 def web_address(text: str) -> URL:
     """Raises `InvalidCall` for anything but a plain http or https URL."""
     if len(text) > MAX_URL_LENGTH:
@@ -100,7 +108,7 @@ def web_address(text: str) -> URL:
         raise InvalidCall("a URL cannot hold a line break or another control character")
     try:
         text.encode()
-        url = URL(text)
+        url = parsed_url(text)
         complete = url.scheme in ("http", "https") and url.host and url.port
     except ValueError as error:
         raise InvalidCall(f"the URL is not valid: {error}") from None

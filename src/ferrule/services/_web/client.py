@@ -11,7 +11,7 @@ from yarl import URL
 
 import ferrule
 from ferrule.core.errors import FerruleError, InvalidCall, OutcomeUnknown, TimedOut, ToolFailed, Unavailable
-from ferrule.services._web.allowed import AllowList, NotAllowed, origin_of, web_address
+from ferrule.services._web.allowed import AllowList, NotAllowed, origin_of, parsed_url, web_address
 from ferrule.services._web.messages import SAFE_METHODS, Reply, Request, decoded
 from ferrule.services._web.resolving import CheckedResolver
 from ferrule.services._web.settings import WebSettings
@@ -152,7 +152,7 @@ async def _without_retry(
 
 def _redirected(hop: Request, first: Request, status: int, location: str) -> Request:
     try:
-        url = web_address(str(hop.url.join(URL(location))))
+        url = web_address(str(hop.url.join(parsed_url(location))))
     except ValueError as error:
         raise NotAllowed(f"{hop.url.host} redirected to an address that is not followed: {error}") from None
     hop, elsewhere = replace(hop, url=url), origin_of(url) != origin_of(hop.url)
