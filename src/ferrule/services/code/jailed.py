@@ -20,8 +20,6 @@ from ferrule.services.base import NotSetUp
 from ferrule.services.code.settings import CodeSettings
 from ferrule.services.code.usage import Limit, exceeded
 
-__all__ = ["WORK", "Ending", "Limit", "run"]
-
 WORK = "work"
 TIMED_OUT, KILLED = 124, 137
 NOT_STARTED = (126, 127)

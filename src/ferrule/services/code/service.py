@@ -21,6 +21,7 @@ from ferrule.services.code import jailed
 from ferrule.services.code.produced import Collector, ProducedFile
 from ferrule.services.code.settings import CodeSettings
 from ferrule.services.code.turns import Turns
+from ferrule.services.code.usage import Limit
 
 
 class Execution(TypedDict):
@@ -28,7 +29,7 @@ class Execution(TypedDict):
     stderr: str
     exit_code: int
     timed_out: bool
-    limit: jailed.Limit | None
+    limit: Limit | None
     files: list[ProducedFile]
     left_out: list[str]
 
