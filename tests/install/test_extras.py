@@ -58,7 +58,7 @@ def test_mcp(ferrule):
     ferrule.follow_advice("mcp", "serve", "--stdio")
     ferrule("mcp", "add", "notes", "--", sys.executable, ROOT / "tests" / "support" / "mcp_sdk_server.py")
     ferrule("mcp", "enable", "notes", "--everywhere")
-    assert ferrule.json(*call("notes.greet", name="Ann"))["data"]["text"] == "Hello, Ann"
+    assert ferrule.json(*call("notes.greet", name="Ann"))["data"] == "Hello, Ann"
     gateway = ferrule.start("serve", "--stdio")
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
     request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}

@@ -74,7 +74,8 @@ def note(*lines: Line) -> None:
 
 
 def warn(warnings: Iterable[str]) -> None:
-    note(*([("warning: ", "yellow"), each] for each in warnings))
+    for each in warnings:
+        note([("warning: ", "yellow"), each])
 
 
 def value_lines(value: Any) -> list[str]:

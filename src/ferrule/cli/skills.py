@@ -209,7 +209,8 @@ def _page(skill: SkillDetail) -> Iterator[Line]:
         "files": ", ".join(skill.files[1:]),
     }
     yield from (f"  {label}: {value}" for label, value in facts.items() if value)
-    yield from ([("warning: ", "yellow"), each] for each in skill.warnings)
+    for warning in skill.warnings:
+        yield [("warning: ", "yellow"), warning]
     yield from ("", *skill.body.split("\n"))
 
 

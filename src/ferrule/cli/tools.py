@@ -91,7 +91,7 @@ def _listing(found: list[ToolInfo]) -> Iterator[Line]:
 
 
 def _signature(tool: ToolInfo) -> str:
-    names = list(tool.input_schema.get("properties", ()))
+    names = list((tool.input_schema or {}).get("properties", ()))
     for count in range(len(names), -1, -1):
         written = f"{tool.name}({', '.join(names[:count] + ['…'] * (count < len(names)))})"
         if len(written) <= SIGNATURE_WIDTH:
