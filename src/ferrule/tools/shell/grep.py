@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import glob
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -14,6 +15,8 @@ from pathlib import Path
 from ferrule.tools.shell.document import Document
 from ferrule.tools.shell.results import Match
 
+MAX_COMMAND = 20_000
+
 _PROGRAMS = ("grep", "egrep", "fgrep", "rg")
 _QUIET = re.compile(r"\s2>\s*/dev/null(?=\s|$)")
 # With these, a line of output is not one whole matching line.
@@ -23,7 +26,10 @@ _UNFIT_LONG = """only-matching count count-matches files files-with-matches file
     heading pretty multiline passthru no-line-number"""
 _VALUED = {"grep": "efmdD", "rg": "efmdgtTjME"}
 _VALUED_LONG = "regexp file max-count include exclude exclude-dir glob iglob type type-not max-depth sort"
-_NUMBER = re.compile(r":(\d{1,9}):")
+# With other arguments, they would cut a line in two or print some other file.
+_WHOLE_LINES = re.compile(r"(head|tail)( (-n ?|--lines[= ]|-)[-+]?[0-9]+)?")
+_NUMBER = re.compile(r":([0-9]{1,9})(?=:)")
+_LONGEST_PATH = 4096
 _UNSURE = re.compile(r"[^ -~]+")
 _BINARY = re.compile(r"Binary file .* matches$|.*binary file matches")
 
@@ -31,9 +37,11 @@ _BINARY = re.compile(r"Binary file .* matches$|.*binary file matches")
 @dataclass(frozen=True, slots=True)
 class Search:
     operands: list[str]
+    named: bool | None
+    """Whether each line starts with its file's name, if an option says."""
 
     def matches(self, stdout: str, folder: Path, load: Callable[[str], Document]) -> list[Match] | None:
-        """None unless every line is accounted for."""
+        """None unless every line is accounted for, in just one way."""
 
         @functools.lru_cache(maxsize=4)
         def document(name: str) -> Document | None:
@@ -42,16 +50,21 @@ class Search:
             except (OSError, ValueError):
                 return None
 
-        found, only = [], self._only_file(folder)
+        found, only = [], None if self.named else self._only_file(folder)
+        if self.named is False and not only:
+            return None
         for line in stdout.split("\n")[:-1]:
-            for name, number, text in _readings(line, only):
-                file = document(name)
-                if file and 0 < number <= len(file.lines) and _same(file.lines[number - 1], text):
-                    found.append(file.match(number, number))
-                    break
-            else:
-                if not _BINARY.match(line):
-                    return None
+            fitting = [
+                file.match(number, number)
+                for name, number, text in _readings(line, only)
+                if os.path.isfile(folder / name)
+                and (file := document(name))
+                and 0 < number <= len(file.lines)
+                and _same(file.lines[number - 1], text)
+            ]
+            if len(fitting) > 1 or not (fitting or _BINARY.match(line)):
+                return None
+            found += fitting
         return found
 
     def _only_file(self, folder: Path) -> str | None:
@@ -61,21 +74,32 @@ class Search:
         if (folder / self.operands[0]).is_file():
             return self.operands[0]
         names = list(islice(glob.iglob(self.operands[0], root_dir=folder), 2))
-        return names[0] if len(names) == 1 else None
+        return names[0] if len(names) == 1 and (folder / names[0]).is_file() else None
 
 
 def search_in(command: str) -> Search | None:
     """The search that the command is, if it is a plain one that shows line numbers."""
-    if ("grep" not in command and "rg" not in command) or not (stages := _pipeline(command)):
+    if len(command) > MAX_COMMAND or ("grep" not in command and "rg" not in command):
+        return None
+    if not (stages := _pipeline(command)):
         return None
     (program, *words), *filters = stages
-    if (program := Path(program).name) not in _PROGRAMS or any(f[0] not in ("head", "tail") for f in filters):
+    if (program := Path(program).name) not in _PROGRAMS or not all(map(_keeps_lines, filters)):
         return None
     flags, operands = _options(words, _VALUED["rg" if program == "rg" else "grep"])
     unfit = _UNFIT | set(_UNFIT_LONG.split()) | (set("rUpN") if program == "rg" else set())
     if flags & unfit or not flags & {"n", "line-number"}:
         return None
-    return Search(operands if flags & {"e", "f", "regexp", "file"} else operands[1:])
+    named = bool(flags & {"H", "with-filename"})
+    bare = bool(flags & {"I" if program == "rg" else "h", "no-filename"})
+    if named and bare:
+        return None
+    files = operands if flags & {"e", "f", "regexp", "file"} else operands[1:]
+    return Search(files, named if named or bare else None)
+
+
+def _keeps_lines(stage: list[str]) -> bool:
+    return bool(_WHOLE_LINES.fullmatch(" ".join(stage)))
 
 
 def _pipeline(command: str) -> list[list[str]] | None:
@@ -121,10 +145,13 @@ def _options(words: list[str], valued: str) -> tuple[set[str], list[str]]:
 
 def _readings(line: str, only: str | None) -> Iterator[tuple[str, int, str]]:
     """A file's name may hold colons too."""
-    if only and (bare := _NUMBER.match(f":{line}")):
-        yield only, int(bare[1]), line[bare.end() - 1 :]
-    for each in islice(_NUMBER.finditer(line), 4):
-        yield line[: each.start()], int(each[1]), line[each.end() :]
+    if only:
+        if bare := _NUMBER.match(f":{line}"):
+            yield only, int(bare[1]), line[bare.end() :]
+        if not line.startswith(f"{only}:"):  # BSD's `grep -r` names even one file
+            return
+    for each in _NUMBER.finditer(line, 0, _LONGEST_PATH):
+        yield line[: each.start()], int(each[1]), line[each.end() + 1 :]
 
 
 def _same(line: str, printed: str) -> bool:
