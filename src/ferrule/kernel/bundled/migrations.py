@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Iterator
 from pathlib import Path
 
 from ferrule.core.errors import ConfigError
 from ferrule.core.texts import read_text
-from ferrule.kernel.bundled.sql import verb_of
+from ferrule.kernel.bundled.sql import statements_in, verb_of
 
 HISTORY = "_migrations_history"
 MAX_BYTES = 16 * 1024 * 1024
@@ -37,23 +36,20 @@ def migrate(db: sqlite3.Connection, root: Path) -> None:
                 if db.execute(
                     f"INSERT OR IGNORE INTO {HISTORY} (domain, filename) SELECT ?1, ?2", key
                 ).rowcount:
-                    for statement in _statements(read_text(path, MAX_BYTES)):
-                        if verb_of(statement) not in _OWN_TRANSACTION:
-                            db.execute(statement)
+                    _apply(db, read_text(path, MAX_BYTES))
         except (sqlite3.Error, ValueError) as error:  # a NUL character is the latter
             raise ConfigError(f"the migration {path.relative_to(root)} was not applied: {error}") from None
+
+
+def _apply(db: sqlite3.Connection, script: str) -> None:
+    """`executescript` would commit first."""
+    for statement in statements_in(script):
+        if verb_of(statement) not in _OWN_TRANSACTION:
+            db.execute(statement)
+        if not db.in_transaction:  # the rest would be committed, and applied again at every boot
+            raise ValueError("it rolls its transaction back; take the ROLLBACK out")
 
 
 def _order(path: Path) -> tuple[str, list[tuple[int, str]]]:
     pieces = re.findall(r"([0-9]+)|([^0-9]+)", path.name)
     return path.parts[-3], [(int(number or -1), text) for number, text in pieces]
-
-
-def _statements(script: str) -> Iterator[str]:
-    """`executescript` would commit first. A semicolon may also be in a string, a comment or a trigger."""
-    start = 0
-    for semicolon in re.finditer(";", script):
-        if sqlite3.complete_statement(statement := script[start : semicolon.end()]):
-            yield statement
-            start = semicolon.end()
-    yield script[start:]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -22,8 +22,12 @@ MAX_ROWS = 1_000_000
 Kind = Literal["query", "query_one", "execute", "execute_many"]
 Params = Sequence[Any] | None
 
-_TOKENS = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|(?<![\w$])\$(\d+)""", re.S)
-_WORDS = re.compile(rf"{_TOKENS.pattern}|\[[^]]*]|\w+|[()]", re.S)
+# Text, a quoted name or a comment. One that is never closed takes the rest, so nothing is scanned twice.
+_INERT = r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^]]*]?|--[^\n]*|/\*.*?(?:\*/|\Z)"""
+_IN_A_NAME = r"[\w$\x80-\U0010ffff]"
+_PLACEHOLDERS = re.compile(rf"{_INERT}|(?<!{_IN_A_NAME})\$([0-9]+)(?!{_IN_A_NAME})", re.S)
+_WORDS = re.compile(rf"{_INERT}|{_IN_A_NAME}+|[()]", re.S)
+_ENDS = re.compile(rf"{_INERT}|(;)", re.S)
 _AFTER_WITH = ("SELECT", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE")
 _CALLERS_FAULT = ("SQLITE_ERROR", "SQLITE_MISUSE", "SQLITE_RANGE", "SQLITE_TOOBIG", "SQLITE_MISMATCH")
 
@@ -136,10 +140,20 @@ def verb_of(sql: str) -> str:
     return ""
 
 
+def statements_in(script: str) -> Iterator[str]:
+    """A semicolon may also be in a string, a comment or a trigger."""
+    start = 0
+    for token in _ENDS.finditer(script):
+        if token[1] and sqlite3.complete_statement(statement := script[start : token.end()]):
+            yield statement
+            start = token.end()
+    yield script[start:]
+
+
 @lru_cache(maxsize=1024)
 def _numbered(sql: str) -> str:
     """SQLite would take `$2` as a name, and bind it by where it first stands."""
-    return _TOKENS.sub(lambda token: f"?{token[1]}" if token[1] else token[0], sql)
+    return _PLACEHOLDERS.sub(lambda token: f"?{token[1]}" if token[1] else token[0], sql)
 
 
 def _storable(value: Any) -> Any:
