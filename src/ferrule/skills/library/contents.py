@@ -15,6 +15,7 @@ from ferrule.skills.skill_file import FILE_NAME, SkillFile
 MAX_BYTES = 50 * 1024 * 1024
 MAX_FILES = 2000
 MAX_DEPTH = 20
+MAX_PATH_BYTES = 1024
 
 
 def files_of(skill: SkillFile) -> dict[str, Path]:
@@ -25,7 +26,9 @@ def files_of(skill: SkillFile) -> dict[str, Path]:
     try:
         for count, (path, status) in enumerate(_walk(skill.folder, (skill.folder.resolve(),), skill.path), 1):
             if stat.S_ISREG(status.st_mode):
-                files[path.relative_to(skill.folder).as_posix()] = path
+                files[name := path.relative_to(skill.folder).as_posix()] = path
+                if len(os.fsencode(name)) > MAX_PATH_BYTES:
+                    raise ConfigError(f"{path} has a path longer than the limit of {MAX_PATH_BYTES:,} bytes")
                 size += status.st_size
             if count > MAX_FILES:
                 raise ConfigError(f"{skill.folder} has more than the limit of {MAX_FILES:,} files")

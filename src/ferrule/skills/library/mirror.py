@@ -19,7 +19,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ferrule.core.errors import Unavailable
+from ferrule.core.errors import Conflict, Unavailable
 from ferrule.skills.library import stored
 from ferrule.skills.library.contents import MAX_BYTES, MAX_DEPTH
 from ferrule.skills.scanning import LITTER
@@ -30,6 +30,8 @@ log = logging.getLogger("ferrule")
 RECORD = "mirrored.json"
 LOCAL = frozenset({"lock", "scratch", "materialized.json", RECORD})
 """What is about this machine alone."""
+MAX_NAME_BYTES = 2048
+"""A name is part of a primary key, which PostgreSQL keeps under 2,704 bytes."""
 
 
 class Mirror:
@@ -55,13 +57,15 @@ class Mirror:
             time.sleep(0.05)
         try:
             self.fetch()
+            try:
+                yield
+            finally:
+                self._send(holder)
         except BaseException:
-            stored.release(self._db, self._shelf, holder, {})
+            # Or every other machine would wait for the lease to run out.
+            with suppress(Conflict, Unavailable):
+                stored.release(self._db, self._shelf, holder, {})
             raise
-        try:
-            yield
-        finally:
-            self._send(holder)
 
     def fetch(self) -> None:
         record, version = self._record(), stored.version(self._db, self._shelf)
@@ -133,19 +137,27 @@ def files_in(root: Path, *, follow: bool = False) -> Iterator[tuple[str, Path]]:
             if path.name in LITTER or (folder == root and path.name in LOCAL):
                 continue
             if path.is_symlink() and not follow:
-                _warn(f"{path} is a link, so other machines do not see it")
+                warn_once(f"{path} is a link, so other machines do not see it")
             elif path.is_dir() and len(above) < 2 * MAX_DEPTH and path.resolve() not in above:
                 yield from walk(path, (*above, path.resolve()))
             elif path.is_file():
                 name = path.relative_to(root).as_posix()
-                if name.encode(errors="replace").decode() != name or path.stat().st_size > MAX_BYTES:
-                    _warn(
-                        f"{path!r} is not shared: it is over {MAX_BYTES >> 20} MiB, or its name is not UTF-8"
-                    )
+                if reason := _why_not_shared(name, path):
+                    warn_once(f"{str(path)!r} is not shared: {reason}")
                 else:
                     yield name, path
 
     return walk(root, (root.resolve(),))
+
+
+def _why_not_shared(name: str, path: Path) -> str | None:
+    if name.encode(errors="replace").decode() != name:
+        return "its name is not UTF-8"
+    if len(name.encode()) > MAX_NAME_BYTES:
+        return f"its path is longer than the limit of {MAX_NAME_BYTES:,} bytes"
+    if path.stat().st_size > MAX_BYTES:
+        return f"it is larger than the limit of {MAX_BYTES >> 20} MiB"
+    return None
 
 
 def read(path: Path) -> stored.File:
@@ -159,5 +171,5 @@ def _stamp(path: Path) -> str:
 
 
 @cache
-def _warn(message: str) -> None:
+def warn_once(message: str) -> None:
     log.warning("%s", message)

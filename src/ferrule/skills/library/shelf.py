@@ -11,13 +11,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from ferrule.core.errors import ConfigError, Conflict, Unavailable
 from ferrule.core.texts import read_text
-from ferrule.skills.library.mirror import Mirror
+from ferrule.skills.library.mirror import Mirror, warn_once
 from ferrule.store.database import Database
 
 LOCK_WAIT_S = 60
@@ -96,7 +96,7 @@ class Shelf:
         """Fetch other machines' changes, and send those made here by hand. In an outage the folder serves."""
         if self._mirror is None or self.root in _held.roots:
             return
-        with suppress(Unavailable, Conflict, FileNotFoundError):  # a file may go while it is looked at
+        try:
             if self._mirror.is_behind():
                 self.prepare()
                 with locked(self.root, FETCH_WAIT_S):
@@ -106,6 +106,10 @@ class Shelf:
                 if self._mirror.is_ahead():
                     with locked(self.root, 0), self._mirror.holding(0):
                         pass
+        except (Unavailable, Conflict, FileNotFoundError):  # a file may go while it is looked at
+            pass
+        except OSError as error:
+            warn_once(f"{self.root} is out of step with other machines: {error}")
 
     def read(self, record: str) -> dict[str, Any]:
         if not (path := self.root / f"{record}.json").exists():
