@@ -10,7 +10,7 @@ BODY = "1. Read the ledger, compare it with the last month's, and note what has 
 
 
 def fill(count: int) -> None:
-    from ferrule.skills import Library
+    from ferrule.skills.library.library import Library
 
     with Runtime() as runtime:
         custom = Library(runtime.home).shelf.custom

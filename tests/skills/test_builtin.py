@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from ferrule.skills import Library, scan_folder
-from ferrule.skills.library.library import BUILTIN
+from ferrule.skills.library.library import BUILTIN, Library
 from ferrule.skills.library.specification import check_skill
+from ferrule.skills.scanning import scan_folder
 from tests.test_docs import run_page
 
 SKILLS = scan_folder(BUILTIN).skills

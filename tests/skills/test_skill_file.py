@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from ferrule.core.errors import ConfigError
-from ferrule.skills import read_skill, scan_folder
+from ferrule.skills.scanning import scan_folder
+from ferrule.skills.skill_file import read_skill
 from tests.support.skills import write_skill
 
 REAL = Path(__file__).parents[3] / "shared" / "data" / "skills"

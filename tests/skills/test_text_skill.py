@@ -7,6 +7,7 @@ import pytest
 import ferrule
 from ferrule import InvalidCall, OutcomeUnknown, TextSkill, doc
 from ferrule.sandbox import jail_status
+from ferrule.skills.library.library import Library
 from tests.support.skills import write_skill
 from tests.support.waiting import until
 
@@ -83,7 +84,7 @@ async def test_a_script_is_confined(skill_with, tmp_path, monkeypatch, runtime):
 
 @jailed
 async def test_an_installed_skill_runs_but_cannot_change_itself(runtime):
-    custom = ferrule.skills.Library(runtime.home).shelf.custom
+    custom = Library(runtime.home).shelf.custom
     write_skill(custom, "shared", files={"scripts/a.sh": "echo ran; echo x > SKILL.md"})
     said = await TextSkill.from_library("shared").run_script("a.sh")
     assert said.startswith("ran\n") and "Permission denied" in said

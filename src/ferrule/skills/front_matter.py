@@ -70,7 +70,8 @@ def parse(head: str) -> FrontMatter:
 def _cut_at_a_hash(value: str, lines: list[str]) -> bool:
     """As in `Fixes issue #12`. A comment that is meant has a space after its `#`."""
     written = " ".join(_as_text(lines).split())
-    return bool(re.match(r" ?#\S", written.removeprefix(value))) and written != value
+    plain = not " ".join(lines).lstrip().startswith(('"', "'", "|", ">"))
+    return plain and written.startswith(value) and bool(re.match(r" ?#\S", written[len(value) :]))
 
 
 def _entries(head: str) -> Iterator[tuple[str, list[str]]]:
@@ -103,6 +104,11 @@ def _as_text(lines: list[str]) -> str:
     return text[1:-1] if len(text) > 1 and _QUOTES.get(text[0]) == text[-1] else text
 
 
+def _height(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_height, inner), default=-1)
+
+
 def _load(text: str) -> dict[str, Any]:
     """Built from the parser's events, where depth and aliases can be limited before they cost anything."""
     import yaml
@@ -110,17 +116,21 @@ def _load(text: str) -> dict[str, Any]:
     anchors: dict[str, tuple[Any, int]] = {}
     count = 0
 
+    def admit(depth: int) -> None:
+        if depth > MAX_DEPTH or count > MAX_VALUES:
+            raise ValueError(f"it is over {MAX_DEPTH} deep or has over {MAX_VALUES:,} values")
+
     def build(event: Any, depth: int) -> Any:
         nonlocal count
         before, kind = count, type(event)
         value: Any
-        if depth > MAX_DEPTH or count > MAX_VALUES:
-            raise ValueError(f"it is over {MAX_DEPTH} deep or has over {MAX_VALUES:,} values")
+        admit(depth)
         if kind is yaml.AliasEvent:
             if event.anchor not in anchors:
                 raise ValueError(f"line {event.start_mark.line + 2}: a value starts with *")
             value, size = anchors[event.anchor]
             count += size
+            admit(depth + _height(value))
             return value
         if kind is yaml.ScalarEvent:
             value = event.value

@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ferrule.catalog.members import View, methods_of, unwrap
+from ferrule.catalog.marks import unwrap
+from ferrule.catalog.members import View, methods_of
 from ferrule.catalog.page import description_of
 from ferrule.core.errors import ConfigError
 from ferrule.gate.governed import Governed

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ferrule.skills import Library
+from ferrule.skills.library.library import Library
 from tests.cli.chat.test_terminal import Seat
 from tests.support.model_server import Reply
 from tests.support.skills import write_skill

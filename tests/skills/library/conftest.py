@@ -1,7 +1,7 @@
 import pytest
 
-from ferrule.skills import Library
 from ferrule.skills.library import backends
+from ferrule.skills.library.library import Library
 from ferrule.store.home import find_home
 
 

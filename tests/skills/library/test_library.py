@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from ferrule.core.errors import Conflict, InvalidCall, NotFound
-from ferrule.skills import Library
+from ferrule.skills.library.library import Library
 from tests.support.skills import write_skill
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from ferrule.core.errors import ConfigError
-from ferrule.skills import scan_folder
+from ferrule.skills.scanning import scan_folder
 from tests.support.skills import tree, write_skill
 
 

@@ -19,6 +19,8 @@ def written(name: str, description: str, body: str) -> str:
     """A JSON string of printable text is a YAML string too."""
     printable = "".join(filter(str.isprintable, one_line(description)))
     said = json.dumps(printable[: LENGTHS["description"]], ensure_ascii=False)
+    # The specification's own reader ends the front matter at any `---`, even inside quotes.
+    said = re.sub("(?<=--)-", r"\\u002d", said)
     return f"---\nname: {name}\ndescription: {said}\n---\n\n{body.strip()}\n"
 
 

@@ -23,6 +23,7 @@ LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
 MAX_LINES = 500
 SPECIFIED = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 ALSO_READ = ("user-invocable", "argument-hint", "disable-model-invocation")
+CLAUDE_CODES = ("model", "effort", "context", "agent", "hooks")
 
 _CODE = re.compile(r"^ *```.*?(?:^ *```|\Z)|`[^`\n]*`", re.M | re.S)
 _LINK = re.compile(r"\]\((?![\w+.-]+:|[#/<])([^()\s#?]+)[^()\n]{0,500}\)")
@@ -92,7 +93,9 @@ def _warnings(skill: SkillFile) -> Iterator[str]:
     values = skill.front_matter
     yield from (each for each in skill.warnings if each.startswith(("user-invocable", "YAML takes")))
     for key in values:
-        if key not in SPECIFIED + ALSO_READ:
+        if key in CLAUDE_CODES:
+            yield f"{key} is not a key of the specification; Claude Code reads it, and ferrule does not"
+        elif key not in SPECIFIED + ALSO_READ:
             hint = nearest(key.lower(), SPECIFIED + ALSO_READ) or "; it could go under metadata"
             yield f"{key[:60]} is not a key of the specification{hint}"
     tools = values.get("allowed-tools", "")
