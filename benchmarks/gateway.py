@@ -87,4 +87,4 @@ def measure(bench: Bench) -> Iterator[Figure]:
     with started(bench, "gateway.many", count=count) as (load, _):
         ms = [asyncio.run(load.list_tools(count)) * 1e3 for _ in range(8)]
     yield Figure(f"Listing {count:,} tools", median(ms[1:]), "ms", Target("under 100 ms", 100))
-    yield Figure("The first listing after a change", ms[0], "ms")
+    yield Figure("The first listing of a process", ms[0], "ms")

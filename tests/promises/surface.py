@@ -27,6 +27,7 @@ INTERNAL = {
     "TokenBudgetSummarizer": "plan",
     "ToolBindings": "in_process",
 }
+_LINKED = r"/(|sign-in|mcp|assistants|open-capabilities|settings/mcp|settings/skills)|/(runs|approvals)/\{\w+\}"
 # Users are given these, and never make one.
 GIVEN = "Approval Replay RunHandle ToolProxy Turn MCPTool MemoryClient Waiting AwaitingApproval"
 
@@ -116,7 +117,7 @@ def routes():
     # Of the console, the pages that people link to. Its forms are its own affair.
     for route in page_routes():
         path = re.sub(r"\(\?P<(\w+)>[^)]*\)", r"{\1}", route.pattern.pattern).replace("\\", "")
-        if route.method == "GET" and re.fullmatch(r"/[\w-]*|/(runs|approvals)/\{\w+\}", path):
+        if route.method == "GET" and re.fullmatch(_LINKED, path):
             yield f"GET {path}", None
 
 
