@@ -168,11 +168,11 @@ async def test_filters_and_expiry_apply_before_the_cut(store, monkeypatch):
             assert [each[:4] for each in await store.ids(query, 3, where=where)] == ["weak"] * 3
 
 
-async def test_what_has_expired_is_not_found_and_is_swept(store):
+async def test_what_has_expired_is_not_found_and_goes_with_the_next_addition(store):
     await store.add(Passage("old", "car", expires_at=1), Passage("new", "car", expires_at=time.time() + 999))
     assert await store.ids("car") == list(store.index.get(NOTES, ["old", "new"])) == ["new"]
-    assert await store.database.write(store.index.sweep) == 1
-    assert store.index.about(NOTES).passages == 1
+    await store.add(Passage("later", "boat"))
+    assert store.index.about(NOTES).passages == 2
 
 
 async def test_feedback_keeps_an_exact_match_first(store):

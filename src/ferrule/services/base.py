@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from ferrule.core.errors import ConfigError
-from ferrule.core.operation import Operation
 from ferrule.core.principal import Principal
 from ferrule.gate.ambient import current_call
 from ferrule.kernel.base import BaseTool
@@ -59,10 +56,6 @@ class Service(BaseTool, Generic[S]):
     def get_interface_description(self) -> str:
         return inspect.cleandoc(self.__doc__ or "")
 
-    def _more_operations(self) -> Iterable[Operation]:
-        """Those that are not methods, each named `NAME.something`."""
-        return ()
-
     @property
     def _caller(self) -> Principal:
         return current_call().principal
@@ -80,11 +73,6 @@ class Service(BaseTool, Generic[S]):
     @property
     def _database(self) -> Database:
         return self._gate.journal.db
-
-    @property
-    def _folder(self) -> Path:
-        """Its own place in the home, which it makes when it needs it."""
-        return self._gate.journal.home / self.name
 
     def _credential(self, name: str) -> str:
         """The caller's tenant's. From now on it is masked in errors and logs."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -57,9 +56,7 @@ class Services:
         return None
 
     def operations(self, name: str) -> list[Operation]:
-        member = self.member(name)
-        more = (replace(each, owner=None) for each in member.raw._more_operations())
-        return [*member.operations.values(), *more]
+        return list(self.member(name).operations.values())
 
     async def close(self) -> None:
         """It waits only on latches."""

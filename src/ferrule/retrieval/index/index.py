@@ -73,17 +73,6 @@ class Index:
         writing = Writing.begin(tx, self._backend, space)
         return writing.drop() if writing else 0
 
-    def sweep(self, tx: Transaction) -> int:
-        """Delete what has expired, in every space. It was no longer found in any case."""
-        now = {"now": time.time()}
-        rows = tx.execute(
-            "SELECT tenant, name FROM passage_spaces WHERE EXISTS (SELECT 1 FROM passages"
-            f" WHERE space = passage_spaces.number AND {_EXPIRED}) ORDER BY number",
-            now,
-        ).fetchall()
-        writings = (Writing.begin(tx, self._backend, Space(row[0], row[1])) for row in rows)
-        return sum(writing.remove(_EXPIRED, now) for writing in writings if writing)
-
     async def search(
         self,
         spaces: Space | Sequence[Space],

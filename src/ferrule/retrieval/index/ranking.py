@@ -35,7 +35,6 @@ class Candidate:
 class Ranked:
     place: int
     score: float
-    similarity: float | None
 
 
 def rank(
@@ -63,7 +62,7 @@ def rank(
             vector = unit(vector + _ROCCHIO * sum(near) / len(near))
         scores = _fused(_matches(candidates, weights), _similarities(candidates, vector))
         places.sort(key=lambda at: -scores[at])
-    return [Ranked(at, scores[at], meanings.get(at)) for at in places]
+    return [Ranked(at, scores[at]) for at in places]
 
 
 def _matches(candidates: Sequence[Candidate], weights: Mapping[str, float]) -> list[float]:

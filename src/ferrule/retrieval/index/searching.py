@@ -84,7 +84,6 @@ class Searching:
                 space=found[each.place].space.space,
                 passage=passage_in(found[each.place].row),
                 score=each.score,
-                similarity=each.similarity,
             )
             for each in rank(candidates, words, vector, self._rarities, feedback)[:limit]
         ]

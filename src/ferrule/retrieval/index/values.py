@@ -55,8 +55,6 @@ class Hit:
     passage: Passage
     score: float
     """From 0 to 1, beside the other candidates of the same search."""
-    similarity: float | None
-    """The cosine with the query, which can be compared between searches."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
