@@ -1,4 +1,4 @@
-"""A connector's document is read or refused with `ConfigError`, and an argument stays text in its request.
+"""A connector's document is refused with `ConfigError` or can be stored whole, and an argument stays text.
 
 Whatever a value holds, the host and the path's segments are the manifest's, and a server that decodes the
 request gets the value back.
@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ferrule.core.errors import ConfigError, InvalidCall
 from ferrule.services.connectors.encoding import request_for
+from ferrule.services.connectors.manifest import Manifest
 from ferrule.services.connectors.reading import read_manifest
 
 MODULES = ["ferrule.services.connectors.reading", "ferrule.services.connectors.encoding"]
@@ -28,7 +29,8 @@ MANIFEST, _ = read_manifest(SHOP, "shop.yaml", {})
 def check(data):
     text = data.decode(errors="replace")
     with suppress(ConfigError):
-        read_manifest(text, "a.yaml", {"id": "a"})
+        manifest, _ = read_manifest(text, "a.yaml", {"id": "a"})
+        assert Manifest.model_validate_json(manifest.stored()) == manifest
     try:
         request = request_for(
             MANIFEST, MANIFEST.operations["note"], dict.fromkeys(("id", "q", "text"), text), ""

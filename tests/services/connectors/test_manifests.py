@@ -183,3 +183,15 @@ async def test_a_refresh_that_fails_is_a_plain_failure_with_no_secret_in_it(conn
     with pytest.raises(ToolFailed, match=r"not sent.*invalid_grant \*+ is revoked"):
         await call("send_message", **MAIL)
     assert len(site.seen) == 1
+
+
+async def test_gmails_utf_8_beats_a_stale_charset_and_a_nameless_attachment_is_listed(connect, site):
+    text = {
+        "mimeType": "text/plain",
+        "headers": [{"name": "Content-Type", "value": "text/plain; charset=iso-2022-jp"}],
+        "body": {"data": base64.urlsafe_b64encode("休暇".encode()).decode()},
+    }
+    long = {"mimeType": "text/html", "filename": "", "body": {"attachmentId": "7", "size": 900_000}}
+    call, site.routes["*"] = await connect(source="gmail"), {"payload": {"parts": [text, long]}}
+    message = await call("get_message", id="1")
+    assert (message["text"], [each["attachmentId"] for each in message["attachments"]]) == ("休暇", ["7"])

@@ -155,3 +155,30 @@ async def test_a_file_reads_alike_however_it_was_saved(runtime, tmp_path, encodi
 def test_a_mistake_is_named(text, problem):
     with pytest.raises(ConfigError, match=problem):
         read_manifest(text, "a.yaml", {})
+
+
+def test_schemas_that_each_name_the_next_twice_are_read():
+    parts = {f"S{n}": {"allOf": [{"$ref": f"#/parts/S{n + 1}"}] * 2} for n in range(40)}
+    parts["S40"] = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
+    body = {"required": True, "content": {"application/json": {"schema": {"$ref": "#/parts/S0"}}}}
+    document = {"openapi": "3.1.0", "parts": parts, "paths": {"/a": {"post": {"requestBody": body}}}}
+    manifest, _ = read_manifest(json.dumps(document), "a.json", {"id": "a", "base_url": "https://a.test"})
+    assert manifest.operations["post_a"].params["name"].required
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        '"info": {"title": "\\ud800"}',
+        '"components": {"securitySchemes": [1]}',
+        '"parts": {"A": {"properties": "a"}}',
+        '"parts": {"A": ' + '{"not": ' * 220 + "{}" + "}" * 221,
+    ],
+    ids=["half a character", "schemes in a list", "properties as text", "too deep to read back"],
+)
+def test_a_document_that_could_not_be_used_or_stored_is_refused_plainly(more):
+    body = {"content": {"application/json": {"schema": {"$ref": "#/parts/A"}}}}
+    paths = {"/a": {"post": {"requestBody": body} if "parts" in more else {}}}
+    text = f'{{"openapi": "3.1.0", "paths": {json.dumps(paths)}, {more}}}'
+    with pytest.raises(ConfigError, match=r"nested too deep|not laid out"):
+        read_manifest(text, "a.json", {"id": "a", "base_url": "https://a.test"})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from email.errors import HeaderParseError, NonASCIILocalPartDefect
 from email.headerregistry import Address
 from email.message import EmailMessage
@@ -57,9 +58,9 @@ def readable(resource: Any) -> Any:
         texts = [_text(each) for each in parts if each.get("mimeType") == kind and not each.get("filename")]
         found[name] = "\n".join(texts) or None
     found["attachments"] = [
-        {"filename": each["filename"], "mimeType": each.get("mimeType"), **each.get("body", {})}
+        {"filename": each.get("filename", ""), "mimeType": each.get("mimeType"), **each.get("body", {})}
         for each in parts
-        if each.get("filename")
+        if each.get("filename") or "attachmentId" in each.get("body", {})  # an inline picture, or a long text
     ]
     return found
 
@@ -110,5 +111,9 @@ def _headers(part: dict[str, Any]) -> dict[str, str]:
 
 def _text(part: dict[str, Any]) -> str:
     data = base64.urlsafe_b64decode(part.get("body", {}).get("data", "") + "==")
+    # Gmail often gives UTF-8 under a header that still names the sender's charset.
+    with suppress(UnicodeDecodeError):
+        if not data.isascii():
+            return data.decode()
     text = decoded(data, _headers(part).get("content-type", "text/plain"))
     return text if isinstance(text, str) else text.decode(errors="replace")

@@ -173,6 +173,9 @@ class Manifest(_Part):
                 raise ValueError(f"{name[:100]!r} should be a letter, then letters, digits or _")
         return operations
 
+    def stored(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_defaults=True)
+
     @property
     def prefix(self) -> str:
         return f"connector.{self.id}" if self.tier == "standard" else f"connector.{self.tier}.{self.id}"

@@ -17,7 +17,7 @@ MAX_DESCRIPTION = 1000
 _STYLES = {"spaceDelimited": "space", "pipeDelimited": "pipe", "deepObject": "brackets"}
 # The specification says that parameters of these names are ignored.
 _IGNORED_HEADERS = {"accept", "content-type", "authorization"}
-_MALFORMED = (AttributeError, KeyError, TypeError, RecursionError)
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 Node = dict[str, Any]
 

@@ -53,7 +53,12 @@ def read_manifest(
         manifest = Manifest.model_validate(data | dict(chosen))
     except ValidationError as error:
         raise ConfigError(f"{where}: {_problem(error)}") from None
-    return _with_sound_schemas(manifest, where, skipped, lenient=foreign), skipped
+    manifest = _with_sound_schemas(manifest, where, skipped, lenient=foreign)
+    try:  # one that could be stored but not read back would take the tenant's other connectors with it
+        Manifest.model_validate_json(manifest.stored())
+    except ValueError:
+        raise ConfigError(f"{where} has a schema that is nested too deep, or half of a character") from None
+    return manifest, skipped
 
 
 def _with_sound_schemas(

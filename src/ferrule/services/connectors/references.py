@@ -19,6 +19,9 @@ _DROPPED = {
     *("$id", "$schema", "$defs", "definitions"),
 }
 
+Fields = tuple[dict[str, Any], list[str]]
+"""The properties that a request can have, and the required ones."""
+
 
 class Unsupported(ValueError):
     """Why an operation of the document is left out."""
@@ -28,6 +31,7 @@ class References:
     def __init__(self, document: dict[str, Any]) -> None:
         self._document = document
         self._names: dict[str, str] = {}
+        self._known_fields: dict[str, Fields | None] = {}
         self.schemas: dict[str, Any] = {}
 
     def follow(self, node: Any) -> Any:
@@ -51,8 +55,16 @@ class References:
             raise
         return converted
 
-    def fields(self, node: Any) -> tuple[dict[str, Any], list[str]] | None:
-        """The properties that a request can have, and the required ones; None unless that is all to it."""
+    def fields(self, node: Any) -> Fields | None:
+        """None unless they are all that there is to the schema."""
+        if not isinstance(node, dict) or "$ref" not in node:
+            return self._fields(node)
+        # Schemas that each name the next twice would otherwise take exponential time.
+        if (key := repr(node)) not in self._known_fields:
+            self._known_fields[key] = self._fields(node)
+        return self._known_fields[key]
+
+    def _fields(self, node: Any) -> Fields | None:
         node = self.follow(node)
         if not isinstance(node, dict) or node.get("type", "object") != "object":
             return None
@@ -62,7 +74,7 @@ class References:
         for part in map(self.fields, node.get("allOf") or ()):
             if part is None:
                 return None
-            properties, required = part[0] | properties, part[1] + required
+            properties, required = part[0] | properties, list(dict.fromkeys(part[1] + required))
         return {name: each for name, each in properties.items() if not self._read_only(each)}, required
 
     def _converted(self, node: Any) -> Any:

@@ -43,7 +43,7 @@ async def put(
         "id": manifest.id,
         "version": os.urandom(8).hex(),
         "credential": credential,
-        "manifest": manifest.model_dump_json(by_alias=True, exclude_defaults=True),
+        "manifest": manifest.stored(),
     }
     update = "UPDATE SET version = :version, credential = :credential, manifest = :manifest"
     sql = (
