@@ -1,10 +1,11 @@
-"""A document as text, Markdown and HTML: it is refused with a reason, or read and chunked with nothing lost.
+"""A document as text, CSV, Markdown and HTML: it is refused with a reason, or chunked with nothing lost.
 
 Chunks are within their size and hold all that was read, in order. Text keeps every character, Markdown every
 word, and HTML every word of the text that is not hidden.
 """
 
 import re
+from contextlib import suppress
 
 from lxml import etree
 
@@ -12,7 +13,7 @@ from ferrule.services.knowledge.chunks import MAX_BYTES, chunks_of
 from ferrule.services.knowledge.formats import _read_text
 from ferrule.services.knowledge.formats.parsed import Unreadable
 
-MODULES = [f"ferrule.services.knowledge.formats.{name}" for name in ("text", "markdown", "html")]
+MODULES = [f"ferrule.services.knowledge.formats.{name}" for name in ("text", "csv", "markdown", "html")]
 SEEN = (
     "//text()[not(ancestor::*[@hidden or @role='navigation' or self::script or self::style or self::template"
     " or self::svg or self::nav or self::select or self::title])]"
@@ -21,6 +22,8 @@ SEEN = (
 
 def check(data):
     text = data.decode(errors="replace")
+    with suppress(Unreadable):
+        read(text, "csv")
     plain, _ = read(text, "text")
     if text.isascii() and re.sub(r"[\n\t]", "", text).isprintable():
         assert squeezed(plain) == squeezed(text)
@@ -57,6 +60,7 @@ SEEDS = [
     b"<html><head><title>T</title></head><body><nav>menu</nav><h1>One<br>two</h1><p>a <b>b</b><pre>c</pre>",
     b"<table><caption>Pay</caption><tr><th>Name<th>Sum<tr><td>Ada<td>12</table><p hidden>gone</p>tail",
     b"<html><body>one</body></html><p>two</p>",
+    b'sep=;\nname;note\nAda;"tea; milk"\n',
     b"A sentence of some words. " * 80 + b"x" * 1600,
     "\u4f11\u6687\u3002".encode() * 300,
 ]

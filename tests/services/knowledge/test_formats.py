@@ -149,3 +149,20 @@ async def test_lines_that_go_in_and_out_of_a_quotation_are_read_and_make_no_head
 async def test_html_keeps_text_after_its_end_outside_a_cell_or_over_an_empty_column(page):
     _, [chunk] = await read(page, "html")
     assert "Kept" in chunk.text and "unseen" not in chunk.text
+
+
+@pytest.mark.slow
+async def test_a_word_table_keeps_rows_and_cells_that_a_content_control_wraps():
+    def write(document):
+        from docx.oxml import OxmlElement
+
+        table = document.add_table(2, 2)
+        for cell, text in zip(table._cells, ["Name", "Ada", "Team", "Pay"], strict=True):
+            cell.text = text
+        for part in (table.cell(0, 1)._tc, table.rows[1]._tr):
+            part.addprevious(control := OxmlElement("w:sdt"))
+            control.append(content := OxmlElement("w:sdtContent"))
+            content.append(part)
+
+    _, [chunk] = await read(word(write))
+    assert chunk.text == "Name: Ada\n\nTeam: Pay"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 import docx
@@ -60,7 +61,7 @@ def _add(container: Any, styles: dict[str, str], parsed: Parsed) -> None:
     """By element, since the library's own walk leaves out content controls and tracked insertions."""
     for element in container:
         if element.tag == qn("w:tbl"):
-            rows = [[_text(cell) for cell in row.findall(qn("w:tc"))] for row in element.findall(qn("w:tr"))]
+            rows = [[_text(cell) for cell in _own(row, "w:tc")] for row in _own(element, "w:tr")]
             header = rows[0] if len(rows) > 1 and len(rows[0]) > 2 else []
             for cells in rows[1:] if header else rows:
                 parsed.add(labelled(header, cells) if header else ": ".join(filter(None, cells)))
@@ -72,6 +73,12 @@ def _add(container: Any, styles: dict[str, str], parsed: Parsed) -> None:
             parsed.add(_text(element))
             if styles.get(element.style) == "Title":
                 parsed.title = parsed.title or _text(element)
+
+
+def _own(parent: Any, tag: str) -> Iterator[Any]:
+    """Its rows or cells, also those that a content control wraps."""
+    for child in parent:
+        yield from [child] if child.tag == qn(tag) else _own(child, tag)
 
 
 def _text(element: Any) -> str:
