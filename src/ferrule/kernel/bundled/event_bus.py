@@ -7,6 +7,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -159,7 +160,8 @@ class EventBusTool(BundledTool):
         if not event.event.startswith(DEAD_LETTERS):
             original = {"event": event.event, "id": event.id, "payload": event.payload}
             letter = {"original": original, "subscriber": subscriber, "error": describe(failure)}
-            self._send(DEAD_LETTERS + event.event, letter | {"attempts": attempt})
+            with suppress(Unavailable):  # the bus is full, and the failure has been logged
+                self._send(DEAD_LETTERS + event.event, letter | {"attempts": attempt})
         return None, describe(failure)
 
     async def _drain(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from datetime import date
 from decimal import Decimal
@@ -18,6 +19,7 @@ from ferrule.kernel.threads import on_lane
 
 BUSY_S = 30.0
 MAX_ROWS = 1_000_000
+_STEPS_BETWEEN_LOOKS = 1_000_000
 
 Kind = Literal["query", "query_one", "execute", "execute_many"]
 Params = Sequence[Any] | None
@@ -50,11 +52,26 @@ class Connection:
         except sqlite3.Error:
             self.db.close()
             raise
+        if read_only:
+            self.db.set_authorizer(_only_reading)
         self._lane = Lane.take()
 
     async def run(self, kind: Kind, sql: str, params: Params = None, *, inside: bool = False) -> Any:
         """`inside` is for the statements of a transaction."""
-        return await on_lane(self._lane, partial(self._explained, kind, sql, params, inside))
+        work = partial(self._explained, kind, sql, params, inside)
+        if not self._read_only:
+            return await on_lane(self._lane, work)
+        # Every reader shares this thread, so a query that nobody waits for must not keep it.
+        abandoned = threading.Event()
+
+        def read() -> Any:
+            self.db.set_progress_handler(abandoned.is_set, _STEPS_BETWEEN_LOOKS)
+            return work()
+
+        try:
+            return await on_lane(self._lane, read)
+        finally:
+            abandoned.set()
 
     async def begin(self) -> None:
         await on_lane(self._lane, partial(self._explained, "execute", "BEGIN IMMEDIATE", None, None))
@@ -79,7 +96,7 @@ class Connection:
             raise Violation(f"db.{kind}: {error}") from None
         except (sqlite3.Error, OverflowError) as error:
             code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
-            if code == "SQLITE_READONLY" and self._read_only:
+            if code in ("SQLITE_READONLY", "SQLITE_AUTH") and self._read_only:
                 raise BadStatement(f"db.{kind} only reads; use db.execute, or db.transaction()") from None
             if code.startswith("SQLITE_BUSY"):
                 raise Unavailable(f"db.{kind}: another process has locked the database") from None
@@ -126,6 +143,12 @@ class Connection:
             if self.db.in_transaction:
                 self.db.execute("RELEASE many")
         return max(cursor.rowcount, 0)
+
+
+def _only_reading(action: int, name: str | None, *_: str | None) -> int:
+    """`query_only` can be switched off, and lets `ATTACH` and `VACUUM INTO` make files."""
+    unlocks = action == sqlite3.SQLITE_PRAGMA and (name or "").lower() == "query_only"
+    return sqlite3.SQLITE_DENY if unlocks or action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
 
 def verb_of(sql: str) -> str:

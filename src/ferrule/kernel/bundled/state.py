@@ -13,6 +13,7 @@ from ferrule.core.errors import InvalidCall
 from ferrule.kernel.bundled.base import BundledTool
 
 MAX_KEYS = 1_000_000
+_SPARE_EXPIRIES = 100
 
 Seconds = Annotated[float, Field(gt=0)]
 
@@ -25,6 +26,7 @@ class StateTool(BundledTool):
     def setup(self) -> None:
         self._spaces: dict[str, dict[str, tuple[Any, float]]] = {}
         self._expiries: list[tuple[float, str, str]] = []
+        self._prune_at = _SPARE_EXPIRIES
 
     @tool(effect="idempotent")
     async def set(self, key: str, value: Any, namespace: str = "default", ttl: Seconds | None = None) -> None:
@@ -88,12 +90,22 @@ class StateTool(BundledTool):
         self._spaces.setdefault(namespace, space)[key] = (value, expires)
         if ttl is not None:
             heapq.heappush(self._expiries, (expires, namespace, key))
+            if len(self._expiries) > self._prune_at:
+                self._prune()
+
+    def _prune(self) -> None:
+        """A key that is set again and again leaves an entry behind each time."""
+        self._expiries = sorted(entry for entry in self._expiries if self._is_current(*entry))
+        self._prune_at = 2 * len(self._expiries) + _SPARE_EXPIRIES
+
+    def _is_current(self, expires: float, namespace: str, key: str) -> bool:
+        return self._spaces.get(namespace, {}).get(key, (None, None))[1] == expires
 
     def _space(self, namespace: str) -> dict[str, tuple[Any, float]]:
         """Whatever has expired goes first, so keys that nobody reads again do not pile up."""
         while self._expiries and self._expiries[0][0] <= time.monotonic():
             expires, space, key = heapq.heappop(self._expiries)
-            if self._spaces.get(space, {}).get(key, (None, None))[1] == expires:
+            if self._is_current(expires, space, key):
                 self._remove(space, key)
         return self._spaces.get(namespace, {})
 
