@@ -1,4 +1,8 @@
-"""Posts JSON, and moves files. The connections are on the background loop, so no caller has to close any."""
+"""Posts JSON, and moves files. The connections are on the background loop, so no caller has to close any.
+
+A `Client` owns its connections, and closes them. Bindings are built for every request and never closed, so
+they share the process's, with no cookies to carry from one caller to the next.
+"""
 
 from __future__ import annotations
 

@@ -15,6 +15,11 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from ferrule.bindings.a2a.sending import data_in
 from ferrule.bindings.data import data_of
 from ferrule.bindings.messages import SkillMessage, SkillResult
+from ferrule.core.errors import InvalidCall
+
+MAX_DEPTH = 30
+"""Protobuf reads 100 levels, and takes three for each of JSON's. A deeper task could not be read back."""
+_LARGEST_EXACT = 2**53
 
 WORKING, CANCELED = TaskState.TASK_STATE_WORKING, TaskState.TASK_STATE_CANCELED
 _STATES = {
@@ -36,6 +41,13 @@ def text_of(message: Message) -> str:
 
 def _written(part: Part) -> str:
     return json.dumps(data_in(MessageToDict(part.data)), ensure_ascii=False, sort_keys=True)
+
+
+def is_too_deep(value: Any, room: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return not room or any(is_too_deep(each, room - 1) for each in inner)
 
 
 def run_id_of(task: Task) -> str:
@@ -97,8 +109,15 @@ def ended_with(task: Task, result: SkillResult) -> Task:
 
 def _json(value: Any) -> Any:
     data = data_of(dict(value) if isinstance(value, Mapping) else value)
+    if is_too_deep(data):
+        raise InvalidCall(f"the skill's data is deeper than A2A's limit of {MAX_DEPTH} levels")
     text = json.dumps(data, ensure_ascii=False, default=lambda raw: base64.b64encode(raw).decode())
-    return json.loads(text.encode(errors="replace"))  # protobuf takes no lone surrogate
+    return json.loads(text.encode(errors="replace"), parse_int=_exact)  # protobuf takes no lone surrogate
+
+
+def _exact(digits: str) -> int | str:
+    """Protobuf holds every number as a double, which would round a 64-bit id."""
+    return number if abs(number := int(digits)) <= _LARGEST_EXACT else digits
 
 
 def _part(content: Any) -> Part:

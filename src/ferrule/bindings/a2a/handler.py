@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 MAX_AT_WORK = 1000
 MAX_MESSAGES = 200
+MAX_TASK_BYTES = 16 * 1024 * 1024
 MAX_ID_LENGTH = 200
 PAGE_SIZE = 50
 
@@ -39,6 +40,8 @@ PAGE_SIZE = 50
 class Handler(RequestHandler):
     def __init__(self, agent: AgentBuilder) -> None:
         self._agent, self.turns = agent, Turns(agent.skills)
+        self._arriving = 0
+        """Tasks that are being stored, and so are not yet among the turns."""
 
     @validate_request_params
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> Task:
@@ -52,6 +55,8 @@ class Handler(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
         async for event in self._events(await self._receive(params, context), context):
+            if isinstance(event, Task):
+                event = paging.apply_history_length(event, params.configuration)
             yield event
 
     @validate_request_params
@@ -80,6 +85,7 @@ class Handler(RequestHandler):
         after = paging.decode_list_tasks_cursor(params.page_token) if params.page_token else None
         if params.page_token and after is None:
             raise errors.InvalidParamsError("pageToken is not one that ListTasks gave")
+        _check_ids(params.context_id, after.task_id if after else "")
         found, total = self._tasks(context).page(params, after, size + 1)
         page = types.ListTasksResponse(page_size=size, total_size=total)
         for stored in found[:size]:
@@ -118,9 +124,8 @@ class Handler(RequestHandler):
         text, tasks = documents.text_of(message), self._tasks(context)
         if message.role != types.Role.ROLE_USER:
             raise errors.InvalidParamsError("a message to an agent has the role ROLE_USER")
-        for given in (message.message_id, message.context_id, message.task_id):
-            if len(given) > MAX_ID_LENGTH or not given.isprintable():
-                raise errors.InvalidParamsError(f"an id has at most {MAX_ID_LENGTH} printable characters")
+        _check_ids(message.message_id, message.context_id, message.task_id)
+        _check_depth(params)
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         id = str(uuid.UUID(digest(dumps([self._agent.id, principal.token, message.message_id]))))
@@ -131,13 +136,21 @@ class Handler(RequestHandler):
                     if documents.text_of(earlier) != text:
                         raise errors.InvalidParamsError("this messageId has been used for another message")
                     return stored
-            if len(self.turns) >= MAX_AT_WORK:
+            if len(self.turns) + self._arriving >= MAX_AT_WORK:
                 raise errors.InternalError(f"the agent is at work on {MAX_AT_WORK:,} tasks; try again later")
             task = _answered(stored.task, message) if stored else self._new(id, params)
             task.history.append(message)
             task.history[-1].task_id, task.history[-1].context_id = task.id, task.context_id
-            if saved := await tasks.save(Stored(task, principal, stored.version if stored else 0)):
-                return saved
+            if task.ByteSize() > MAX_TASK_BYTES:
+                raise errors.InvalidParamsError(
+                    f"a task's messages may take {MAX_TASK_BYTES >> 20} MiB in all; start another"
+                )
+            self._arriving += 1
+            try:
+                if saved := await tasks.save(Stored(task, principal, stored.version if stored else 0)):
+                    return saved
+            finally:
+                self._arriving -= 1
 
     def _new(self, id: str, params: types.SendMessageRequest) -> Task:
         given, skills = (
@@ -176,12 +189,24 @@ class Handler(RequestHandler):
         return Tasks(self._agent.id, context.state["caller"])
 
     def _find(self, id: str, context: ServerCallContext) -> Stored:
-        if (stored := self._tasks(context).find(id)) is None:
+        if not id.isprintable() or (stored := self._tasks(context).find(id)) is None:
             raise errors.TaskNotFoundError(f"there is no task {id[:100]}")
         return stored
 
     def _follow(self, stored: Stored, context: ServerCallContext) -> Turn | None:
         return self.turns.follow(context.state["caller"], self._tasks(context), stored)
+
+
+def _check_ids(*ids: str) -> None:
+    if any(len(id) > MAX_ID_LENGTH or not id.isprintable() for id in ids):
+        raise errors.InvalidParamsError(f"an id has at most {MAX_ID_LENGTH} printable characters")
+
+
+def _check_depth(params: types.SendMessageRequest) -> None:
+    in_parts = (each for part in params.message.parts for each in (part.data, part.metadata))
+    for data in (params.metadata, params.message.metadata, *in_parts):
+        if documents.is_too_deep(MessageToDict(data)):
+            raise errors.InvalidParamsError(f"data may be at most {documents.MAX_DEPTH} levels deep")
 
 
 def _answered(task: Task, message: types.Message) -> Task:
