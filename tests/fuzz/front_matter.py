@@ -38,9 +38,18 @@ def check(data):
     check_skill(skill)
     head = front_matter.split(text)[0]
     if head and "\x1b" not in head and not any("YAML" in warning for warning in skill.warnings):
-        for key, value in (yaml.load(head, yaml.CBaseLoader) or {}).items():
+        for key, value in by_pyyaml(head).items():
             is_made_text = isinstance(skill.front_matter[key], str) and not isinstance(value, str)
             assert is_made_text or skill.front_matter[key] == value
+
+
+def by_pyyaml(head):
+    try:
+        return yaml.load(head, yaml.CBaseLoader) or {}
+    except yaml.composer.ComposerError as error:
+        if "duplicate anchor" not in str(error):  # which YAML allows
+            raise
+        return {}
 
 
 def reads_back(description):

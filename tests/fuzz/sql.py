@@ -17,7 +17,6 @@ def split_by_sqlite(script):
     start = 0
     for end, character in enumerate(script, 1):
         if character == ";" and sqlite3.complete_statement(script[start:end]):
-            # It also calls `a; -- b;` complete, which cannot come up: `a;` has been taken.
             yield script[start:end]
             start = end
     yield script[start:]

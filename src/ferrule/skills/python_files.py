@@ -21,7 +21,7 @@ def skill_class_in(file: Path) -> type[Skill]:
     linecache.checkcache(str(file))
     try:
         exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         sys.modules[module.__name__] = earlier or module
         raise ConfigError(f"{file} cannot be loaded: {describe(error)}") from error
     defined = {

@@ -69,6 +69,8 @@ class Entry:
     def write(self, data: bytes) -> None:
         """All or nothing. A file that `read` found keeps its mode and owner."""
         seen, folder, spare = self._seen, self._folder, f".ferrule-{secrets.token_hex(8)}"
+        if len(data) > MAX_FILE:
+            raise TooLarge(self._path)
         if seen and not seen.st_mode & 0o222:
             raise PermissionError(f"{self._path} is read-only; chmod u+w it first if it is meant to change")
         file = os.open(spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if seen else 0o666, dir_fd=folder)
