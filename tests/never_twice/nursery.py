@@ -97,11 +97,11 @@ def _warm_up():
 
 
 def _serve():
-    from ferrule.sandbox.cpython.process import HELPER
+    from ferrule.sandbox.cpython.process import FORKSERVER
 
     _warm_up()
-    # The children share one helper interpreter. It still kills a sandbox when that child dies.
-    helper = (SimpleNamespace(poll=lambda: None), HELPER.start().dup())
+    # The children share one forkserver. It still kills a sandbox when that child dies.
+    running = (SimpleNamespace(poll=lambda: None), FORKSERVER.start().dup())
     children = set()
     for line in sys.stdin:
         verb, *request = json.loads(line)
@@ -112,7 +112,7 @@ def _serve():
             children.add(pid)
             print(pid, flush=True)
         else:
-            HELPER._running = helper
+            FORKSERVER._running = running
             _live(*request)
     for pid in children:
         os.kill(pid, signal.SIGKILL)
