@@ -25,6 +25,8 @@ PIECE = 1024 * 1024
 PART = 8 * 1024 * 1024
 MAX_PARTS = 10_000
 """S3's limit for one upload."""
+ABORT_S = 10
+"""How long an upload that has failed or been cancelled may take to give its parts up."""
 _URL = re.compile(r"(?i:s3)://(?P<bucket>[a-z0-9][a-z0-9._-]{1,62})(?P<prefix>(?:/[\w=-][\w.=-]*)*)/?")
 _CUT_SHORT = "the end of the file's content is no longer stored"
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
@@ -87,11 +89,12 @@ class Bucket:
                 if chunk:
                     await offer(chunk)
             await offer(b"")
-            await sending
-        except Exception:
+            await asyncio.shield(sending)
+        except (Exception, asyncio.CancelledError):
             with suppress(Exception):
-                await offer(None)
-                await sending
+                async with asyncio.timeout(ABORT_S):
+                    await offer(None)
+                    await sending
             raise
         finally:
             sending.cancel()
