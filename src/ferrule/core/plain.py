@@ -82,6 +82,8 @@ def canonical(data: Json, secrets: list[str]) -> Json:
             return {TAG: "secret"}
         case "decimal":
             return {TAG: "decimal", "v": _normal_decimal(data["v"])}
+        case "dict" if all(type(key) is str and key != TAG for key, _ in data["v"]):
+            return canonical(dict(data["v"]), secrets)
         case "dict" | "set" | "frozenset" as tag:
             return {TAG: tag, "v": _in_order(data["v"], secrets)}
         case "enum":

@@ -118,6 +118,7 @@ class RecordCodec(Codec):
         return self.encode_fields(type(value), fields_of(value), depth)
 
     def encode_fields(self, cls: type, fields: dict[str, Any], depth: int) -> Json:
+        self._count(2 * depth * (len(fields) + 4))
         encoded = {name: self.encode(item, depth) for name, item in fields.items()}
         data: dict[str, Json] = {TAG: "record", "type": key_of(cls), "fields": encoded}
         if _is_named_tuple(cls):

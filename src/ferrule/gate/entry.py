@@ -16,7 +16,7 @@ from ferrule.core.errors import Denied, RunOwned
 from ferrule.core.operation import Effect, Operation
 from ferrule.core.plain import digest, fingerprint
 from ferrule.core.principal import Principal
-from ferrule.gate import caps, seats, unknown
+from ferrule.gate import caps, defaults, seats, unknown
 from ferrule.gate.ambient import BUILDING, CALL, CALLER, GATE, enclosing_call
 from ferrule.gate.call import Call
 from ferrule.gate.fields import Fields
@@ -202,12 +202,14 @@ class Entry:
         root = run.root = Call(run, None, operation, supplied)
         root.on_item, root.positional = self.options.on_item, len(self.args)
         finalise(root)
-        given = root.encoded
+        given, named = root.encoded, root.arguments
         if len(supplied) < len(root.arguments):
-            given = run.values.encode({n: v for n, v in root.arguments.items() if n in supplied})
+            named = {n: v for n, v in root.arguments.items() if n in supplied}
+            given = run.values.encode(named)
         run.record.arguments = stored(root, given)
         if self.options.id or run.record.kind == "run" or self._is_looked_for(operation):
-            run.record.fingerprint = ".".join(fingerprint(given))
+            said = defaults.as_said(root, named) if run.values.defaulted else given
+            run.record.fingerprint = ".".join(fingerprint(said))
         if self.known and self.known.fingerprint != run.record.fingerprint and self.known.result is None:
             # The run's own code changed an argument in place, or a validator gives something new each time.
             first = run.values.read_result(self.known.arguments)

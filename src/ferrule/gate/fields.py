@@ -15,17 +15,19 @@ import threading
 import weakref
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ferrule.catalog.members import hidden_names, unsaved_names
-from ferrule.core.codec import Json
+from ferrule.core.codec import CodecError, Json
 from ferrule.core.records import is_record
+from ferrule.core.response import describe
 from ferrule.gate.call import Call
 from ferrule.gate.images import BoundedValues, Image, change_between, changed, data_of, differs, image_of
 from ferrule.gate.paths import attributes_of, object_at, path_to
 from ferrule.gate.run import Run
 from ferrule.journal.records import CallRecord
-from ferrule.journal.values import LostValue
+from ferrule.journal.values import LostValue, Values
 
 log = logging.getLogger("ferrule")
 
@@ -56,7 +58,11 @@ class _Watched:
 
     def fields(self) -> dict[str, Any]:
         if save := getattr(type(self.owner), "__ferrule_save__", None):
-            return {_SAVED: save(self.owner)}
+            try:
+                return {_SAVED: save(self.owner)}
+            except Exception as error:  # the call has happened, and must not look as if it had failed
+                log.warning("%s could not save its state: %s", type(self.owner).__name__, describe(error))
+                return {_SAVED: error}
         held = list(attributes_of(self.owner).items())
         unsaved = self.unsaved.union(attributes_of(self.owner).get(UNSAVED, ()))
         return {n: v for n, v in held if n not in unsaved and not n.startswith("_ferrule")}
@@ -185,7 +191,11 @@ class Fields:
             old, new = before.get(name), now.get(name)
             if old is None or new is None or differs(old, new):
                 self._note_start(watched, name, old)
-                changes[name] = change_between(None if name == _SAVED else old, new, self._run.values)
+                try:
+                    changes[name] = change_between(None if name == _SAVED else old, new, self._run.values)
+                except Exception as error:  # it is too deep, or another thread is changing it
+                    new = now[name] = replace(now[name], plain=None, text=None, opaque=str(error))
+                    changes[name] = {"lost": new.opaque}
                 if new and new.opaque:
                     changes[name]["id"] = id(new.value)
                     self._run.fragile = True
@@ -198,7 +208,7 @@ class Fields:
         if image is None:
             change: dict[str, Json] = {"gone": True}
         else:
-            change = {} if image.opaque else {"is": data_of(image, self._run.values)}
+            change = _as_it_was(image, self._run.values)
             self._run.values.blobs.update(self._values.take_blobs())
         self._start.setdefault(watched.label, {})[name] = change
 
@@ -215,7 +225,7 @@ class Fields:
                 if change and not (starting and self._is_already(watched, name, change)):
                     self._change(watched, name, change)
             current = watched.fields()
-            for name in fields:
+            for name in filter(fields.get, fields):
                 if name in current:
                     watched.images[name] = image_of(current[name], self._values)
                 else:
@@ -223,7 +233,7 @@ class Fields:
 
     def _is_already(self, watched: _Watched, name: str, change: dict[str, Json]) -> bool:
         image = watched.images.get(name)
-        return bool(image and not image.opaque and change == {"is": data_of(image, self._values)})
+        return image is not None and change == _as_it_was(image, self._values)
 
     def _change(self, watched: _Watched, name: str, change: dict[str, Json]) -> None:
         values, held = self._run.values, attributes_of(watched.owner)
@@ -247,6 +257,14 @@ class Fields:
         log.warning("run %s: %s could not be restored", self._run.record.id, what)
         if name != _SAVED:
             held[name] = LostValue(what)
+
+
+def _as_it_was(image: Image, values: Values) -> dict[str, Json]:
+    """The change that would put the value back. It is empty if there is none."""
+    with suppress(CodecError):
+        if not image.opaque:
+            return {"is": data_of(image, values)}
+    return {}
 
 
 def _mutable(value: Any) -> bool:

@@ -13,18 +13,24 @@ from __future__ import annotations
 import copy
 import json
 import marshal
+import pickle
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
+from weakref import WeakSet
 
 from ferrule.core.codec import CodecError, Json, dumps
+from ferrule.core.records import is_model
 from ferrule.journal.values import Values
 
 MAX_FIELD = 256 * 1024
 _MAX_PARTS = MAX_FIELD // 2
 _SIMPLE = (str, int, float, bool, type(None), list, dict, set, tuple)
+_MODEL_SLOTS = ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
 _LIST_HEADER = len(marshal.dumps([], 2))
+_live: WeakSet[type] = WeakSet()
+"""Classes that have turned out not to be data, which takes long to find out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,7 @@ class Image:
 class BoundedValues(Values):
     """Gives up early on a value that will turn out too large, or not to be data."""
 
+    max_size = 128 * MAX_FIELD  # indenting makes a deep value that much longer
     parts = 0
 
     def encode(self, value: Any, depth: int = 0) -> Json:
@@ -51,22 +58,55 @@ class BoundedValues(Values):
         return super().encode(value, depth)
 
     def encode_object(self, value: Any) -> Json:
-        raise CodecError(f"a live {type(value).__name__}")
+        if value.__class__ is type(value):  # a proxy's next target may be data
+            _live.add(type(value))
+        raise CodecError(_alive(value))
+
+
+class _Room:
+    left = 2 * MAX_FIELD
+
+    def write(self, data: Any) -> None:
+        self.left -= len(data)
+        if self.left < 0:
+            raise CodecError(_too_large())
+
+
+class _BuiltInsOnly(pickle.Pickler):
+    def reducer_override(self, value: Any) -> NoReturn:
+        raise TypeError
+
+
+def _marshalled(value: Any) -> bytes | None:
+    """None if it is far too large, as shared parts can make even a small value.
+
+    Nothing stops marshal once it has begun, so a pickler measures the value first. Its output is thrown away.
+    """
+    if isinstance(value, list | dict | set | tuple) and value:
+        measure = _BuiltInsOnly(_Room(), 5)
+        measure.fast = True  # a shared part is written each time, as marshal will
+        try:
+            measure.dump(value)
+        except CodecError:
+            return None
+    return marshal.dumps(value, 2)
 
 
 def image_of(value: Any, values: BoundedValues, earlier: Image | None = None) -> Image:
+    if type(value) in _live:
+        return earlier if earlier and earlier.value is value else Image(value, opaque=_alive(value))
     length = len(value) if isinstance(value, list | dict | set | deque | str | bytes | tuple) else None
     if earlier and earlier.opaque and earlier.value is value and earlier.length == length:
         return earlier
     if length is not None and length > MAX_FIELD:
         return Image(value, opaque=_too_large(), length=length)
     if type(value) in _SIMPLE:
-        with suppress(ValueError):
-            if len(plain := marshal.dumps(value, 2)) > MAX_FIELD:
+        with suppress(ValueError, TypeError, RuntimeError):
+            if (plain := _marshalled(value)) is None or len(plain) > MAX_FIELD:
                 return Image(value, opaque=_too_large(), length=length)
             return Image(value, plain=plain, length=length)
     try:
-        text = dumps(values.encode(value))
+        text = dumps(values.encode(dict(value) if isinstance(value, dict) else value))
     except Exception as error:
         return Image(value, opaque=str(error) if isinstance(error, CodecError) else "not data", length=length)
     if len(text) > MAX_FIELD:
@@ -99,7 +139,7 @@ def change_between(old: Image | None, new: Image | None, values: Values) -> dict
         added = values.encode(dict(list(new.value.items())[old.length :]))
         if "$" not in added:
             return {"keys": added}
-    data = values.encode(new.value)
+    data = values.encode(dict(new.value) if isinstance(new.value, dict) else new.value)
     if isinstance(new.value, dict) and not old.opaque and "$" not in data:
         before = data_of(old, values)
         if "$" not in before and list(data)[: len(before)] == list(before):
@@ -139,6 +179,8 @@ def changed(current: Any, change: dict[str, Json], values: Values, *, shared: bo
             return refill(current if "now" in change else copy.copy(current), value)
     if "now" in change and type(value) is type(current) and hasattr(value, "__dict__"):
         vars(current).update(vars(value))
+        for name in _MODEL_SLOTS if is_model(type(value)) else ():
+            object.__setattr__(current, name, getattr(value, name))
         return current
     return value
 
@@ -153,6 +195,10 @@ def refill(container: Any, contents: Any) -> Any:
     else:
         container.extend(contents)
     return container
+
+
+def _alive(value: Any) -> str:
+    return f"a live {type(value).__name__}"
 
 
 def _too_large() -> str:

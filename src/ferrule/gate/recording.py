@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from ferrule.core.bridge import Latch, blocking, wait
 from ferrule.core.codec import CodecError
-from ferrule.core.errors import ConfigError, Diverged, Lost
+from ferrule.core.errors import ConfigError, Diverged
 from ferrule.core.operation import Effect
 from ferrule.core.plain import plain
 from ferrule.core.response import describe
@@ -74,10 +74,8 @@ class Recording:
         values = self.run.values
         try:
             lost, value = values.lost, values.read_result(call.record.result)
-        except (CodecError, ConfigError) as error:  # code that took this for a failed call might repeat it
-            unreadable = Lost(f"the recorded result of {call.name} cannot be read: {error}")
-            self.run.stop("interrupted", unreadable)
-            await self.run.unwind(call)
+        except (CodecError, ConfigError) as error:
+            await self.run.stop_unread(call, error)
         return await repeat() if values.lost > lost and call.operation.effect is Effect.READ else value
 
     def matters(self, record: CallRecord) -> bool:

@@ -148,6 +148,11 @@ class Run:
                     run.stop("interrupted", error)
             raise
 
+    async def stop_unread(self, call: Call, why: Exception) -> NoReturn:
+        """For the same reason, when today's classes or key cannot read the result."""
+        self.stop("interrupted", Lost(f"the recorded result of {call.name} cannot be read: {why}"))
+        await self.unwind(call)
+
     async def yield_before(self, call: Call) -> None:
         """Let the run's other tasks go as far as they can before this call's caller gets its outcome.
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ferrule.catalog.checks import check_for
 from ferrule.core.bridge import block, blocking, unblocked
-from ferrule.core.errors import FerruleError, InvalidCall, OutcomeUnknown
+from ferrule.core.errors import FerruleError, OutcomeUnknown
 from ferrule.core.response import describe
 from ferrule.gate.ambient import CALL
 from ferrule.gate.call import Call
@@ -132,7 +132,8 @@ def result_of(call: Call, stored: str | None) -> Any:
     value = call.run.values.read_result(stored)
     try:
         return check_for(getattr(call.operation.signature, "returns", Any)).validate(value, "the result")
-    except InvalidCall as misfit:
+    except Exception as error:  # a validator may raise anything, and the call has happened all the same
+        misfit = describe(error)
         log.warning("%s was resolved with a value that is passed on as given: %s", call.name, misfit)
         return value
 

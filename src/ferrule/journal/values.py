@@ -5,8 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from decimal import Decimal
 from enum import Enum
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -22,6 +24,8 @@ MAX_INLINE = 32 * 1024
 MAX_INLINE_BYTES = 1024
 MAX_VALUE = 64 * 1024 * 1024
 MAX_MESSAGE = 20_000
+_DICTS: dict[str, type] = {"Counter": Counter, "OrderedDict": OrderedDict}
+_FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str, Decimal, Counter)}
 
 
 class LostValue:
@@ -56,6 +60,8 @@ class Values(records.RecordCodec):
         """How many live objects could not be brought back so far."""
         self.unkept = 0
         """How many were written that could not be."""
+        self.defaulted = False
+        """Whether it has written a model with a field that was not given."""
         self.path_of: Callable[[Any], str | None] = lambda _: None
         self.object_at: Callable[[str], Any] = lambda _: None
         self._vault = vault
@@ -123,6 +129,18 @@ class Values(records.RecordCodec):
                 return error
         return _stand_in(cls, data)
 
+    def encode_mapping(self, value: dict[Any, Any], depth: int) -> Json:
+        data, kind = super().encode_mapping(value, depth), type(value)
+        if kind is dict:
+            return data
+        if type(value) is defaultdict and value.default_factory in _FACTORIES.values():
+            flavour = {"factory": getattr(value.default_factory, "__name__", "")}
+        elif kind in _DICTS.values():
+            flavour = {"as": kind.__name__}
+        else:
+            return data
+        return (data if TAG in data else {TAG: "dict", "v": list(map(list, data.items()))}) | flavour
+
     def encode_scalar(self, value: Any, kind: type) -> Json:
         if isinstance(value, bytes | bytearray) and len(value) > MAX_INLINE_BYTES:
             return self._blob(bytes(value))
@@ -141,6 +159,7 @@ class Values(records.RecordCodec):
         given = getattr(value, "__pydantic_fields_set__", None)
         if given is not None and (unset := [name for name in data["fields"] if name not in given]):
             data["unset"] = unset  # a tool that applies only what was given must not clear the rest
+            self.defaulted = True
         return data
 
     def encode_secret(self, value: Any) -> Json:
@@ -153,6 +172,12 @@ class Values(records.RecordCodec):
             data["path"] = path
         self.unkept += path is None
         return data
+
+    def _decode_tagged(self, data: dict[str, Json], depth: int) -> Any:
+        value = super()._decode_tagged(data, depth)
+        if "factory" in data:
+            return defaultdict(_FACTORIES[data["factory"]], value)
+        return _DICTS[data["as"]](value) if "as" in data else value
 
     def decode_other(self, data: dict[str, Json], depth: int) -> Any:
         match data[TAG]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ferrule.core.errors import OutcomeUnknown, Rejected
+from ferrule.core.codec import CodecError
+from ferrule.core.errors import ConfigError, OutcomeUnknown, Rejected
 from ferrule.core.operation import Effect
 from ferrule.gate import unknown
 from ferrule.gate.call import Call, Proceed
@@ -47,7 +48,10 @@ async def _at_most_once(call: Call, proceed: Proceed) -> Any:
         if record.status == "unknown":
             resolution = await unknown.resolution_of(call)
             if resolution.status == "done":
-                return unknown.result_of(call, resolution.result)
+                try:
+                    return unknown.result_of(call, resolution.result)
+                except (CodecError, ConfigError) as error:
+                    await run.stop_unread(call, error)
             if resolution.status == "failed":
                 raise run.values.read_error(resolution.error)
             retry = resolution.id

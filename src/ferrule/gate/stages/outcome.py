@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 from typing import Any
@@ -10,12 +11,15 @@ from typing import Any
 from ferrule.core.bridge import Latch, blocking, outlast
 from ferrule.core.errors import OutcomeUnknown
 from ferrule.core.operation import Effect
+from ferrule.core.response import describe
 from ferrule.gate import unknown
 from ferrule.gate.call import Call, Proceed
 from ferrule.gate.inbox import still_pending
 from ferrule.gate.run import Halt, Released
 from ferrule.journal import approvals, calls, runs
 from ferrule.store.writer import JournalAway, Transaction
+
+log = logging.getLogger("ferrule")
 
 
 async def outcome(call: Call, proceed: Proceed) -> Any:
@@ -93,7 +97,7 @@ async def _write(call: Call) -> None:
     run, record = call.run, call.record
     if run.recording:
         run.recording.restore_passed()
-    start_changed = run.fields is not None and run.fields.save(call)
+    start_changed = _save_fields(call)
     record.finish, record.finished_at = next(run.ticks), time.time()
     record.status = "completed" if record.error is None else "failed"
 
@@ -108,6 +112,21 @@ async def _write(call: Call) -> None:
             call.with_outcome(tx)
 
     await (conclude_run(call) if call.parent is None else run.write(call, work))
+
+
+def _save_fields(call: Call) -> bool:
+    """An effect that has happened must not look like a failure, whatever it has left in the fields."""
+    run = call.run
+    try:
+        return run.fields is not None and run.fields.save(call)
+    except Exception as error:
+        if not (call.operation.effect is Effect.ONCE and call.dispatched):
+            raise
+        log.warning(
+            "run %s: a resume will lack what %s changed: %s", run.record.id, call.name, describe(error)
+        )
+        run.fragile = True
+        return False
 
 
 async def conclude_run(root: Call) -> None:

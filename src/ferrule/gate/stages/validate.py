@@ -7,12 +7,15 @@ from typing import Any
 
 from ferrule.core.codec import CodecError, Json
 from ferrule.core.errors import InvalidCall
+from ferrule.gate import defaults
 from ferrule.gate.call import Call, Proceed
 
 
 def validate(call: Call, proceed: Proceed) -> Awaitable[Any]:
     if call.encoded is None:
         finalise(call)
+    if call.recorded and call.run.values.defaulted:
+        defaults.keep_first(call)
     if call.resumed:
         call.started_with = call.record.arguments
     call.record.arguments = stored(call, call.encoded)
