@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from ferrule.agents.strategies import CodeActConfig
@@ -27,6 +28,9 @@ from ferrule.runtime.chats.chat import Chat
 if TYPE_CHECKING:
     from ferrule.runtime.access.access import Access
     from ferrule.runtime.runtime import Runtime
+
+MAX_TURNS_ON_THE_LOOP = 20
+"""Every earlier turn is read back, so a longer chat is reopened on a thread, and holds up no other caller."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,11 +69,12 @@ class CompanionChat(Chat):
         """
         access = runtime.access(principal).inner
         id = id or chat_id(access.principal, principal.session or secrets.token_hex(16))
-        for run in turns.runs_of(runtime, principal.tenant, id):
+        for run in (earlier := turns.runs_of(runtime, principal.tenant, id)):
             if run.factory != turns.COMPANION or not access.owns(run):
                 raise NotFound(f"there is no chat {id}")
         agent = await _agent(runtime, access, brief)
-        chat = cls(agent, id=id, runtime=runtime, tenant=principal.tenant, observer=observer)
+        reopen = partial(cls, agent, id=id, runtime=runtime, tenant=principal.tenant, observer=observer)
+        chat = await asyncio.to_thread(reopen) if len(earlier) > MAX_TURNS_ON_THE_LOOP else reopen()
         chat._principal, chat._source = (
             replace(access.principal, session=principal.session or id),
             asdict(brief),
