@@ -115,7 +115,8 @@ def test_an_idempotency_key_in_the_header_or_in_meta_runs_the_call_once(connect,
 def test_a_call_that_waits_says_how_to_decide_and_runs_once_when_repeated(connect, served, desk, revision):
     client, arguments = connect(revision), {"order": f"big {revision}", "amount": 80}
     first, again = client.call("desk_refund", arguments), client.call("desk_refund", arguments)
-    [approval] = first["structuredContent"]["approvals"]
+    [approval] = first["_meta"]["ferrule/waiting"]["approvals"]
+    assert "structuredContent" not in first  # a client may show its model that, and not the text
     assert first == again and first["isError"] and f"`ferrule approve {approval['id']}`" in text_of(first)
     assert not desk.noted(f"refund big {revision}")
     served.admin("approvals.approve", id=approval["id"])

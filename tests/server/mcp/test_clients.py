@@ -89,7 +89,7 @@ async def test_two_stdio_clients_at_once_share_one_journal_and_neither_administe
                 names = [each.name for each in (await client.list_tools()).tools]
                 assert "mock_echo" in names and not [name for name in names if name.startswith("admin")]
             refund = ("desk_refund", {"order": "shared", "amount": 80})
-            [approval] = (await one.call_tool(*refund)).structured_content["approvals"]
+            [approval] = (await one.call_tool(*refund)).meta["ferrule/waiting"]["approvals"]
             served.admin("approvals.approve", id=approval["id"])
             assert (await two.call_tool(*refund)).structured_content["order"] == "shared"
     assert desk.noted("refund shared") == 1

@@ -39,7 +39,7 @@ def test_a_request_state_is_good_for_no_other_token_or_call(connect):
 
 def test_a_question_goes_to_the_inbox_if_the_client_shows_no_forms(connect, served, desk):
     client = connect()
-    [question] = client.result("tools/call", greeting("inbox"))["structuredContent"]["approvals"]
+    [question] = client.result("tools/call", greeting("inbox"))["_meta"]["ferrule/waiting"]["approvals"]
     assert question["command"] == f"ferrule answer {question['id']}"
     served.admin("approvals.answer", id=question["id"], answer={"name": "Bo"})
     assert text_of(client.result("tools/call", greeting("inbox"))) == "accept Bo"

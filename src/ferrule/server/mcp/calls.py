@@ -37,7 +37,7 @@ async def call_tool(request: Request) -> Json:
     except RpcError:
         raise
     except Waiting as waits:
-        result = waiting.result(request, operation, waits)
+        result = waiting.result(request, waits)
     except Exception as error:
         result = content.error_result(error)
     return content.for_revision(result, request.peer.revision)

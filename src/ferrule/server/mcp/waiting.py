@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ferrule.core.operation import Operation
 from ferrule.gate.inbox import Waiting, as_typed
 from ferrule.journal.views import Approval, summary
 from ferrule.server.console.links import inbox_at, link
@@ -35,8 +34,11 @@ def described(request: Request, approvals: Iterable[Approval]) -> str:
     return " ".join(_told(each, inbox) for each in approvals)
 
 
-def result(request: Request, operation: Operation, waits: Waiting) -> Json:
-    """It is flagged as an error so that no model takes the call for done."""
+def result(request: Request, waits: Waiting) -> Json:
+    """It is flagged as an error so that no model takes the call for done.
+
+    It has no structured content: Codex would show its model that in place of the text.
+    """
     inbox = _inbox(request)
     approvals = [
         {"id": each.id, "kind": each.kind, "tool": each.tool, "command": _command(each)}
@@ -45,13 +47,11 @@ def result(request: Request, operation: Operation, waits: Waiting) -> Json:
     ]
     facts = {"status": "waiting", "run_id": waits.run_id, "approvals": approvals}
     lines = [f"Run {waits.run_id} waits.", *(_told(each, inbox) for each in waits.approvals), _THEN]
-    found = {
+    return {
         "content": [content.text("\n".join(lines))],
         "isError": True,
         "_meta": {"ferrule/waiting": facts},
     }
-    # Some clients check even an error's structured content against the tool's output schema.
-    return found if "outputSchema" in (operation.definition or ()) else found | {"structuredContent": facts}
 
 
 def _inbox(request: Request) -> str | None:
