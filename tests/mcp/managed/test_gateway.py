@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -161,3 +162,17 @@ async def test_the_agent_keeps_its_tools_through_the_entry(stored, mocks):
     async with Client(StdioServerParameters(**written, cwd=Path.home())) as client:
         (echo,) = [each.name for each in (await client.list_tools()).tools if each.name.endswith("_echo")]
         assert "hello" in (await client.call_tool(echo, {"text": "hello"})).content[0].text
+
+
+@pytest.mark.parametrize(
+    ("top", "grace"), [("", 0), ('model = "a"\n\n', 0), ("mcp_optional_startup_grace_ms = 9000\n", 9000)]
+)
+async def test_codex_waits_for_the_gateways_tools_unless_its_user_has_chosen(stored, top, grace):
+    table = '# for speed\n[profiles.fast]\nmodel = "small"\n'
+    path = save(".codex/config.toml", top + table)
+    await sync(stored, "codex")
+    assert tomllib.loads(path.read_text())["mcp_optional_startup_grace_ms"] == grace
+    assert table in path.read_text()
+    path.write_text(path.read_text().replace("small", "tiny"))
+    await sync(stored, "codex", "undo")
+    assert path.read_text() == top + table.replace("small", "tiny")

@@ -7,7 +7,7 @@ import json
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -85,11 +85,13 @@ def plan_sync(
     remove: Iterable[str] = (),
     home: Path,
     project: Path | None = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> Plan:
     """Plans to put `servers` into the agent's user-level file, and to take out the names in `remove`.
 
     An `Entry` also carries timeouts and tool filters; a `Server` gives its name and transport alone.
     With `project`, the names also leave what Claude Code keeps in that file for that folder.
+    `defaults` are settings of the agent's own, each written unless the file sets it.
     """
     owner = agent_named(agent)
     path = user_file(owner, home)
@@ -127,6 +129,10 @@ def plan_sync(
         if wanted is not None and (differences := list(_differences(key, existing, wanted))):
             edits += differences
             touched.append(key)
+    for name, value in (defaults or {}).items():
+        if name not in before.values:
+            edits.append(((name,), value))
+            touched.append((name,))
     if not edits:
         return Plan(owner.name, path, "", tuple(notes), data, data)
     after = _edited(before, edits)

@@ -63,7 +63,7 @@ def _in_its_table(text: str, path: tuple[str, ...], value: Any) -> str:
 
     tables = _tables(text)
     holders = [table for table in tables if table[0] == path[:-1][: len(table[0])]]
-    top = ((), 0, tables[0][1] if tables else len(text))
+    top = ((), 0, _end_of_keys(text, 0, tables[0][1] if tables else len(text)))
     _, start, end = max([top, *holders], key=lambda table: len(table[0]))
     document = tomlkit.parse(text[start:end])
     holder: Any = document
@@ -87,14 +87,19 @@ def _tables(text: str) -> list[tuple[tuple[str, ...], int, int]]:
         depth += {"[": 1, "]": -1}.get(found["bracket"], 0)
     tables = []
     for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
-        bare = TOKEN.sub(lambda found: " " * len(found[0]) if found["comment"] else found[0], text[start:end])
-        stop = text.find("\n", start + len(bare.rstrip())) + 1 or end
-        node, header = loads(bare.partition("\n")[0].strip()), []
+        node, header = loads(text[start:end].partition("\n")[0].strip()), []
         while isinstance(node, dict) and node:
             ((name, node),) = node.items()
             header.append(name)
-        tables.append((tuple(header), start, stop))
+        tables.append((tuple(header), start, _end_of_keys(text, start, end)))
     return tables
+
+
+def _end_of_keys(text: str, start: int, end: int) -> int:
+    """Comments that follow a span's last key introduce what comes next."""
+    bare = TOKEN.sub(lambda found: " " * len(found[0]) if found["comment"] else found[0], text[start:end])
+    length = len(bare.rstrip())
+    return (text.find("\n", start + length) + 1 or end) if length else start
 
 
 def _item(value: Any) -> Any:

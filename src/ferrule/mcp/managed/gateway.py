@@ -25,6 +25,11 @@ from ferrule.mcp.servers import Remote, Stdio
 NAME = "ferrule"
 STARTUP_S = 60
 """The first listing waits for servers that start slowly, and Codex gives up after 10 s."""
+_GRACE = "mcp_optional_startup_grace_ms"
+"""Unless this is 0, Codex starts a turn after 1 s, without the tools of a server that is still starting.
+
+Marking the entry `required` would do too, but then a broken project would keep Codex from starting at all.
+"""
 _SERVE = ("serve", "--stdio")
 _DATABASE = "FERRULE_DATABASE_URL"
 
@@ -116,7 +121,12 @@ def _routing(table: Table, agent: configs.Agent, path: Path, project: Path) -> C
     name = next(itertools.chain((each.name for each in entries if is_gateway(each)), free))
     served = [each for each in table.all() if each.state == "everywhere" or each.name in servers]
     own = _entry(name, table, agent, project, served, settings)
-    plan = configs.plan_sync(agent.name, [own], remove=replaced, home=Path.home(), project=project)
+    defaults = {_GRACE: 0} if agent.name == "codex" else {}
+    plan = configs.plan_sync(
+        agent.name, [own], remove=replaced, home=Path.home(), project=project, defaults=defaults
+    )
+    if (_GRACE,) in plan.entries:
+        notes.append(f"{_GRACE} = 0 makes {agent.title} wait for its servers' tools before its first turn")
     notes += _in_other_files(agent, path, project)
     receipt = Receipt([*earlier.plans, plan] if plan.changed else earlier.plans, servers)
     return _change(table, plan, replaced, notes, settings, receipt)
