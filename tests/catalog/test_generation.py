@@ -1,9 +1,11 @@
+import abc
 import functools
 import runpy
 import textwrap
 
 import pytest
 
+from ferrule import Agent
 from ferrule.catalog.generation import is_generation
 
 GENERATES = [
@@ -83,3 +85,25 @@ def test_it_is_seen_through_decorators():
     async def f(): ...
 
     assert is_generation(staticmethod(functools.wraps(f)(lambda: f())))
+
+
+def test_an_agent_is_warned_of_a_method_that_lacks_only_async():
+    with pytest.warns(UserWarning, match="use async def") as caught:
+
+        class Desk(Agent):
+            def forgotten(self) -> str:
+                """Deal with it."""
+                ...
+
+            def hook(self) -> None:
+                """For subclasses."""
+                ...
+
+            @abc.abstractmethod
+            def required(self) -> str:
+                """For subclasses."""
+                ...
+
+    assert [(str(each.message).split()[0], each.filename) for each in caught] == [
+        ("Desk.forgotten", __file__)
+    ]

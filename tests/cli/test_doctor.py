@@ -50,3 +50,13 @@ def test_a_missing_embedder_and_a_server_with_no_front_are_reported(cli, tmp_pat
     found = {each["name"]: each for each in cli.json("doctor", status=1)}
     assert found["search"]["detail"].endswith("gone holds no ONNX model")
     assert (found["server"]["status"], found["server"]["detail"]) == ("warning", "no front is on at 0.0.0.0")
+
+
+@pytest.mark.slow
+def test_a_rule_that_narrowly_misses_a_tool_is_reported(cli, tmp_path):
+    globs = ["Bank.pay", "pay", "bank.payy", "Bank.*", "bank.pay", "bank.*", "github.*", "bank.notes"]
+    rules = "".join(f'[[policy]]\ntool = "{each}"\nthen = "ask"\n' for each in globs)
+    (tmp_path / "ferrule.toml").write_text(f'serve = ["bank.py:Bank"]\n{rules}')
+    found = [each for each in cli.json("doctor") if each["name"] == "policy"]
+    assert [each["detail"].split()[1] for each in found] == ["1", "2", "3", "4"]
+    assert all("meant for bank.pay," in each["fix"] for each in found[:3])

@@ -16,7 +16,7 @@ from ferrule.agents.decorators import redecorated
 from ferrule.agents.records import duplicate
 from ferrule.agents.settings import ExecutionConfig, RenderConfig, Settings, TruncationConfig
 from ferrule.agents.window.blocks import BLOCKS, ContextBlocks, as_data
-from ferrule.catalog.generation import is_generation
+from ferrule.catalog.generation import is_generation, warn_if_it_lacks_async
 from ferrule.catalog.marks import RAW
 from ferrule.core.errors import ConfigError
 from ferrule.gate.governed import Governed, governed
@@ -175,6 +175,8 @@ class Agent(Governed):
         is_function = isinstance(member, FunctionType) or (
             callable(member) and hasattr(member, "__wrapped__")
         )
+        if is_function and not name.startswith("_"):
+            warn_if_it_lacks_async(member, f"{cls.__name__}.{name}")
         if not is_function or not is_generation(member):
             return super()._ferrule_govern(name, member)
         if hasattr(member, TAKES_LLM):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
+import warnings
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -20,6 +21,29 @@ def is_generation(fn: Any) -> bool:
     function = original_of(function_under(fn))
     if not isinstance(function, FunctionType) or not function.__code__.co_flags & inspect.CO_COROUTINE:
         return False
+    if (written := _source_ends_in_ellipsis(function)) is not None:
+        return written
+    return _compiled_ends_in_ellipsis(function.__code__, documented=function.__doc__ is not None)
+
+
+def warn_if_it_lacks_async(fn: Any, name: str) -> None:
+    """A plain `def` that promises a result and ends in `...` would give None, and say nothing."""
+    function = original_of(function_under(fn))
+    if (
+        isinstance(function, FunctionType)
+        and not function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
+        and not getattr(fn, "__isabstractmethod__", False)
+        and function.__doc__ is not None
+        and _source_ends_in_ellipsis(function) is True
+        and function.__annotations__.get("return") not in (None, "None")
+    ):
+        code = function.__code__
+        advice = f"{name} ends in ... and gives None. For a model to carry it out, use async def"
+        warnings.warn_explicit(advice, UserWarning, code.co_filename, code.co_firstlineno)
+
+
+def _source_ends_in_ellipsis(function: FunctionType) -> bool | None:
+    """None where there is no source to go by."""
     if lines := source_lines(function):
         if "..." not in lines[last_line(function.__code__) - 1]:
             return False
@@ -28,7 +52,7 @@ def is_generation(fn: Any) -> bool:
                 case ast.Expr(ast.Constant(value)):
                     return value is Ellipsis
             return False
-    return _compiled_ends_in_ellipsis(function.__code__, documented=function.__doc__ is not None)
+    return None
 
 
 def _compiled_ends_in_ellipsis(code: CodeType, documented: bool) -> bool:

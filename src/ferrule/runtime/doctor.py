@@ -7,7 +7,10 @@ import platform
 import re
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -55,7 +58,7 @@ async def examine(folder: str | None = None) -> list[Finding]:
     findings += [_shell(project), _model(project), _search(project), _server(project), _project(project)]
     findings += _kernel(project)
     sound = stored and not any(each.name == "kernel" and each.status == "failed" for each in findings)
-    return [*findings, _served(project)] if sound and project.serve else findings
+    return [*findings, *_served(project)] if sound and project.serve else findings
 
 
 def _home(home: Path) -> Finding:
@@ -227,10 +230,23 @@ def _kernel(project: Project) -> list[Finding]:
     return failed or [Finding("kernel", "ok", f"its files load and fit together: {counts}")]
 
 
-def _served(project: Project) -> Finding:
+def _served(project: Project) -> list[Finding]:
     try:
         with Runtime(project=project) as runtime:
-            count = len(runtime.catalog.own())
+            count, names = len(runtime.catalog.own()), [each.name for each in runtime.catalog]
     except FerruleError as error:
-        return Finding("tools", "failed", describe(error), f"correct the code, or serve in {SETTINGS}")
-    return Finding("tools", "ok", f"{count} from {', '.join(project.serve)}")
+        return [Finding("tools", "failed", describe(error), f"correct the code, or serve in {SETTINGS}")]
+    return [Finding("tools", "ok", f"{count} from {', '.join(project.serve)}"), *_misspelt(project, names)]
+
+
+def _misspelt(project: Project, names: list[str]) -> Iterator[Finding]:
+    """Only a near miss counts, since a rule may be for a field, or for a tool that is not served."""
+    for number, rule in enumerate(Policy(project.rules).rules, 1):
+        if any(fnmatchcase(name, rule.tool) for name in names):
+            continue
+        glob = rule.tool.lower().replace("_", "")
+        meant = [name for name in names if fnmatchcase(name.lower().replace("_", ""), glob)]
+        meant += [name for name in names if name.endswith(f".{rule.tool}")]
+        if meant := meant or get_close_matches(rule.tool[:200], names, n=1, cutoff=0.9):
+            detail = f"rule {number} is for {rule.tool}, which matches no tool that is served"
+            yield Finding("policy", "warning", detail, f"if it is meant for {meant[0]}, correct its tool")
