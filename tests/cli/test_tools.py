@@ -83,3 +83,8 @@ def test_a_call_asks_inline_at_a_terminal(cli, ledger):
     child.expect_exact("Approve?")
     child.sendline("y")
     assert (exit_status(child), ledger()) == (0, ["paid 80"])
+
+
+@pytest.mark.parametrize("given", [["amount=5"], ["--amount", "5"]])
+def test_arguments_that_are_given_another_way_are_pointed_to_args(cli, given):
+    assert "as in --args '{" in cli("call", "bank.pay", *given, status=2).err

@@ -110,6 +110,8 @@ async def test_a_rule_that_fails_denies_and_says_why(when, cause, then):
     ("rule", "message"),
     [
         ({"when": "args.amount >", "then": "ask"}, "does not compile"),
+        ({"when": "args.a > 5 and args.b", "then": "ask"}, "CEL writes && for and"),
+        ({"when": "args.a == 'this and that' or args.b", "then": "ask"}, "CEL writes || for or"),
         ({"when": "amount > 5", "then": "ask"}, "did you mean args.amount"),
         ({"when": "arg.amount > 5", "then": "ask"}, "did you mean args?"),
         ({"when": "(" * 500 + "true" + ")" * 500, "then": "ask"}, "nested more than 32"),

@@ -72,6 +72,9 @@ def explain(error: BaseException) -> None:
     first, *rest = str(failure(error)["error"]).split("\n")
     output.note([("error: ", "bold red"), first], *rest)
     if context := getattr(error, "ctx", None) if isinstance(error, typer.TyperException) else None:
+        stray = first.startswith(("Got unexpected extra", "No such option"))
+        if stray and any("--args" in each.opts for each in context.command.params):
+            output.note("""A tool's arguments are one JSON object, as in --args '{"name": "value"}'.""")
         output.note(f"See `{context.command_path} --help`.")
 
 

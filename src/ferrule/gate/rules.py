@@ -29,6 +29,8 @@ MAX_REMEMBERED = 32_768
 _KEYS = ("tool", "when", "then", "reason", "expires")
 _VERDICTS = ("allow", "ask", "deny")
 _VARIABLES = ("args", "tool", "caller")
+_OPERATORS = {"and": "&&", "or": "||", "not": "!(…)"}
+_TEXT = re.compile("'[^']*'|\"[^\"]*\"")
 _MACROS = ("all", "exists", "exists_one", "map", "filter")
 _TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type")
 
@@ -197,7 +199,9 @@ def check_condition(condition: str, where: str) -> None:
     try:
         program = compile_condition(condition)
     except ValueError as error:
-        raise ConfigError(f"{where}: the condition {condition!r:.200} does not compile: {error}") from None
+        word = re.search(r"\b(and|or|not)\b", _TEXT.sub("", condition[:MAX_CONDITION]))
+        why = f"CEL writes {_OPERATORS[word[1]]} for {word[1]}" if word else error
+        raise ConfigError(f"{where}: the condition {condition!r:.200} does not compile: {why}") from None
     if not any(f".{macro}(" in condition for macro in _MACROS):  # a macro brings variables of its own
         for name in program.variables():
             if name not in _VARIABLES and name not in _TYPE_NAMES:

@@ -125,7 +125,8 @@ async def _decide(
     if decided := await journal.db.announce(decide):
         return approval_view(journal.values(), *decided)
     known = (each.id for each in approvals.pending(journal.db, who.tenant, 1000))
-    raise NotFound(f"nothing waits under the id {id[:60]}{nearest(id, known)}")
+    hint = nearest(id, known) or "; `ferrule approvals` lists what waits"
+    raise NotFound(f"nothing waits under the id {id[:60]}{hint}")
 
 
 def _fate(request: ApprovalRecord) -> str:
