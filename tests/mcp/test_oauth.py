@@ -144,3 +144,45 @@ async def test_r14_another_issuer_is_refused_with_both_values(mocks):
     reason = str(refused.value).partition("failed")[2]
     assert "https://other.example" in reason and origin in reason
     assert mocks.sent("authorization") == []
+
+
+@pytest.mark.slow
+async def test_a_clients_secret_does_not_follow_the_server_to_another_issuer(mocks, url):
+    ours = Login(client_id="ours", client_secret="our-own-secret", browser_open=browse)
+    await oauth.login(url, ours)
+    mocks.post("/move")
+    with pytest.raises(Unavailable, match=r"ours belongs to .* now names .*/elsewhere"):
+        await oauth.login(url, ours)
+    assert len(mocks.sent("token")) == 1
+    await oauth.logout(url)
+    assert (await oauth.login(url, ours)).authenticated
+
+
+@pytest.mark.slow
+async def test_a_missing_scope_is_named_in_the_command_that_grants_it(mocks):
+    url = mocks.serve("scope=files:write", script=OAUTH_SCRIPT) + "/mcp"
+    await oauth.login(url, Login(scope="files:read", browser_open=browse))
+    refused = await probe(Remote(url))
+    assert refused.needs_auth and "--scope files:write`" in str(refused)
+    granted = await oauth.login(url, Login(scope="files:write", browser_open=browse))
+    assert set(granted.scopes) == {"files:read", "files:write"} and (await probe(Remote(url))).success
+
+
+@pytest.mark.slow
+async def test_a_connection_that_can_reach_a_person_asks_for_a_missing_scope(mocks):
+    url = mocks.serve("scope=files:write", script=OAUTH_SCRIPT) + "/mcp"
+    server = await MCPManager.create_url_server("mock", url, oauth_browser_open=browse)
+    assert await mocks.keep(server).echo("hi") == "hi"
+    assert [each.get("scope") for each in mocks.sent("authorization")] == [None, "files:write"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("key", "why"),
+    [("registration_endpoint", "--client-id"), ("code_challenge_methods_supported", "PKCE with S256$")],
+)
+async def test_a_server_that_cannot_be_used_is_refused_in_ferrules_own_terms(mocks, key, why):
+    url = mocks.serve(f"without={key}", script=OAUTH_SCRIPT) + "/mcp"
+    with pytest.raises(Unavailable, match=why) as refused:
+        await oauth.login(url, Login(browser_open=browse))
+    assert "ServerSettings" not in str(refused.value) and mocks.sent("authorization") == []

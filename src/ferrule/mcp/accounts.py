@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import time
 from dataclasses import dataclass
@@ -50,6 +51,22 @@ class Account:
 
         # A refresh token may work only once, so losing its successor would log the person out.
         return await self.journal.db.write(swap, durable=True)
+
+    async def issuer_of(self, url: str, client_id: str, named: str) -> str:
+        """Where a client that was registered beforehand belongs: the first issuer `named` for it."""
+        key = self._issuer_key(url)
+        stored = await self.get(key)
+        issuers: dict[str, str] = json.loads(stored or "{}")
+        if client_id not in issuers:
+            await self.compare_and_set(key, stored, json.dumps(issuers | {client_id: named}), None)
+        return issuers.get(client_id, named)
+
+    async def forget_issuers(self, url: str) -> None:
+        key = self._issuer_key(url)
+        await self.compare_and_set(key, await self.get(key), None, None)
+
+    def _issuer_key(self, url: str) -> str:
+        return "issuers:" + self.journal.vault.digest(json.dumps([self.tenant, url]).encode())
 
 
 def current_account() -> Account:

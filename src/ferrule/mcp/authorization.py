@@ -36,7 +36,7 @@ def authentication(
     waiting: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> oauth.UserAuth:
     """Adds and refreshes stored tokens. With `login` it also gets new ones, inside `waiting()`."""
-    steps = _Steps(login or Login())
+    steps = _Steps(url, account, login or Login())
 
     async def authorize(auth: oauth.UserAuth, challenge: oauth.Challenge | None) -> None:
         with waiting():
@@ -72,8 +72,8 @@ def _settings(login: Login) -> oauth.ServerSettings:
 class _Steps(oauth.OAuthSteps):
     pending: oauth.PendingAuthorization
 
-    def __init__(self, login: Login) -> None:
-        self.login = login
+    def __init__(self, url: str, account: Account, login: Login) -> None:
+        self._url, self._account, self.login = url, account, login
 
     async def discover(self, ctx: oauth.StepContext, /) -> oauth.Discovery:
         if given := self.login.endpoints:
@@ -95,15 +95,35 @@ class _Steps(oauth.OAuthSteps):
                 )
         return found
 
+    async def select_scopes(self, ctx: oauth.StepContext, discovery: oauth.Discovery, /) -> list[str]:
+        """A login for one more scope must not take away those that other tools need."""
+        scopes, held = await super().select_scopes(ctx, discovery), ctx.tokens
+        if (
+            self.login.scope
+            and held
+            and held.authorization_server.issuer == discovery.authorization_server.issuer
+        ):
+            return list(dict.fromkeys([*held.requested_scopes, *scopes]))
+        return scopes
+
     async def get_client(
         self, ctx: oauth.StepContext, discovery: oauth.Discovery, scopes: Sequence[str], /
     ) -> oauth.RegisteredClient:
         if not self.login.client_id:
             return await super().get_client(ctx, discovery, scopes)
+        issuer, client_id = discovery.authorization_server.issuer, self.login.client_id
+        # The MCP server names the issuer, so it could otherwise have the client's secret sent anywhere.
+        known = (
+            issuer if self.login.endpoints else await self._account.issuer_of(self._url, client_id, issuer)
+        )
+        if known.rstrip("/") != issuer.rstrip("/"):
+            raise oauth.OAuthError(
+                f"the client {client_id} belongs to {known}, but the server now names {issuer:.200}. "
+                "Give a client that is registered there, or log out first if the move is expected",
+                reason="client_issuer_mismatch",
+            )
         return oauth.RegisteredClient(
-            issuer=discovery.authorization_server.issuer,
-            client_id=self.login.client_id,
-            client_secret=self.login.client_secret,
+            issuer=issuer, client_id=client_id, client_secret=self.login.client_secret
         )
 
     async def start_authorization(self, /, *args: Any, **params: str | None) -> oauth.PendingAuthorization:

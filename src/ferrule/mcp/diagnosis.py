@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 
 import httpx2
 import mcp_types as types
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError, PreRegistrationRequiredError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import ValidationError
 
@@ -19,6 +21,7 @@ Diagnosis = tuple[Code, str, str]
 
 _INSTALLED_WITH = {"npx": "Node.js", "node": "Node.js", "uvx": "uv", "uv": "uv", "docker": "Docker"}
 _NOT_MCP = "Check that this is an MCP server, and that it is up to date."
+_SDK_ADVICE = re.compile(r"(?:\. (?:If|To|Pre-register) |, or set )[^.]*ServerSettings.*")
 
 
 def innermost(error: BaseException) -> BaseException:
@@ -81,13 +84,32 @@ def of_error(server: Server, error: BaseException, exchange: Exchange) -> Diagno
     return Code.RPC_ERROR, problem, "Check the server's own settings and log."
 
 
+def of_oauth(error: OAuthError) -> str:
+    """The SDK's words, without its advice on settings that only its own callers have."""
+    said = _SDK_ADVICE.sub("", str(error))
+    if isinstance(error, PreRegistrationRequiredError):
+        # A server that only takes fixed tokens ends here too, since its endpoints are guessed.
+        said += ". Register a client and give its id (--client-id, or oauth_client_id in code), "
+        said += "or give the server an Authorization header if it takes a fixed token"
+    return said
+
+
 def _of_http(server: Server, remote: Remote, error: BaseException, status: int | None) -> Diagnosis | None:
     login = f"Log in with `ferrule mcp login {server.name}`, or give it an Authorization header."
+    if (
+        isinstance(error, AuthorizationRequiredError)
+        and error.challenge
+        and error.challenge.insufficient_scope
+    ):
+        # A plain login would ask for the same scopes again.
+        scopes = " ".join(error.challenge.scopes)[:500] or "SCOPES"
+        hint = f"Grant them with `{shlex.join(['ferrule', 'mcp', 'login', server.name, '--scope', scopes])}`."
+        return Code.HTTP_ERROR, f"{remote.shown} needs more scopes than were granted", hint
     if isinstance(error, AuthorizationRequiredError) or (status == 401 and not isinstance(error, OAuthError)):
         hint = "Check the credentials in its headers." if remote.has_credentials else login
         return Code.HTTP_ERROR, f"{remote.shown} needs authorization (HTTP {status or 401})", hint
     if isinstance(error, OAuthError):
-        return Code.HTTP_ERROR, f"authorization failed: {error}", login
+        return Code.HTTP_ERROR, f"authorization failed: {of_oauth(error)}", login
     network = error if isinstance(error, httpx2.RequestError | httpx2.InvalidURL) else error.__cause__
     if isinstance(network, httpx2.RequestError | httpx2.InvalidURL):
         problem = f"{remote.shown} could not be reached ({str(network) or type(network).__name__})"

@@ -58,6 +58,7 @@ async def logout(url: str, *, account: Account | None = None) -> bool:
     """Forget the tokens, and revoke them where the server allows it. False if there were none."""
     before = await status(url, account=account)
     await _with_auth(url, account, None, lambda auth: auth.delete_tokens())
+    await (account or current_account()).forget_issuers(url)
     return before.state != "not_authorized"
 
 
@@ -74,6 +75,7 @@ async def _with_auth(
     from mcp.client.oauth import OAuthError
 
     from ferrule.mcp.authorization import authentication
+    from ferrule.mcp.diagnosis import of_oauth
 
     remote = Remote(url)
     auth = authentication(url, account or current_account(), how)
@@ -82,6 +84,6 @@ async def _with_auth(
         try:
             return await work(auth)
         except OAuthError as error:
-            raise LoginFailed(scrub(f"OAuth with {remote.shown} failed: {error}")) from None
+            raise LoginFailed(scrub(f"OAuth with {remote.shown} failed: {of_oauth(error)}")) from None
 
     return await loop.on_loop(attempt)
