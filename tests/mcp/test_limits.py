@@ -8,6 +8,7 @@ from ferrule import ConfigError, Conflict, InvalidCall, OutcomeUnknown
 from ferrule.catalog.schema_signature import MAX_DEPTH, SchemaSignature
 from ferrule.mcp import link
 from ferrule.mcp.configs import document, read, reading
+from ferrule.mcp.elicitation import relay
 from ferrule.mcp.managed import table
 from ferrule.mcp.servers import MAX_NAME_LENGTH, Server, Stdio
 
@@ -76,9 +77,10 @@ async def test_the_servers_of_a_tenant(runtime, monkeypatch):
 
 
 @pytest.mark.slow
-async def test_the_size_of_a_plain_http_reply(mocks, monkeypatch):
+@pytest.mark.parametrize("sent", ["plain", "gzip"])
+async def test_the_size_of_a_plain_http_reply(mocks, monkeypatch, sent):
     monkeypatch.setattr(link, "MAX_MESSAGE_BYTES", 1 << 20)
-    server = await mocks.connect("plain", "loud=1024", over="http")
+    server = await mocks.connect(sent, "loud=1024", over="http")
     assert len(await server.echo("x" * 1023)) == 1023 * 1024
     with pytest.raises(OutcomeUnknown, match="more than 1 MiB"):
         await server.echo("x" * 1024)
@@ -90,3 +92,32 @@ async def test_the_rounds_of_questions_in_one_call(mocks):
     with pytest.raises(OutcomeUnknown, match="more than 10 times"):
         await server.reply({"resultType": "input_required", "requestState": "again"})
     assert [each["params"].get("requestState") for each in mocks.called("reply")] == [None, *["again"] * 10]
+
+
+@pytest.mark.parametrize(
+    ("given", "limit"),
+    [
+        (lambda n: {"command": "x", "args": ["a"] * n}, 1000),
+        (lambda n: {"command": "x", "args": ["a" * n]}, 65_536),
+        (lambda n: {"command": "x", "env": {f"V{each}": "a" for each in range(n)}}, 1000),
+        (
+            lambda n: {"url": "http://127.0.0.1:1/mcp", "headers": {f"H{each}": "a" for each in range(n)}},
+            1000,
+        ),
+    ],
+    ids=["args", "one arg", "env", "headers"],
+)
+async def test_what_a_server_is_added_with(runtime, given, limit):
+    await runtime.admin("mcp.add", name="under", **given(limit))
+    with pytest.raises(InvalidCall, match=f"{limit}|{limit:,}"):
+        await runtime.admin("mcp.add", name="over", **given(limit + 1))
+    assert [each.name for each in await runtime.admin("mcp.list")] == ["under"]
+
+
+@pytest.mark.parametrize("size", [4000, 4001])
+async def test_the_message_of_a_question(size):
+    async def request(method, form, key):
+        return {"action": "accept", "content": form}
+
+    shown = await relay(SimpleNamespace(request=request), {"message": "m" * size, "requestedSchema": {}})
+    assert shown["content"]["message"] == "m" * 4000

@@ -7,6 +7,7 @@ that it is sent, and `tools=FILE` replaces its tool definitions with that JSON l
 """
 
 import base64
+import gzip
 import itertools
 import json
 import os
@@ -231,6 +232,9 @@ class Http(BaseHTTPRequestHandler):
             return self.head(self.call_status)
         if method is None or "id" not in message:
             self.head(202)
+        elif "gzip" in QUIRKS:
+            self.head(200, Content_Type="application/json", Content_Encoding="gzip", Mcp_Session_Id=session)
+            return handle(message, lambda line: self.wfile.write(gzip.compress(line.encode())))
         elif "plain" in QUIRKS:
             self.head(200, Content_Type="application/json", Mcp_Session_Id=session)
             return handle(message, lambda line: self.wfile.write(line.encode()))

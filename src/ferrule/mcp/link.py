@@ -6,9 +6,9 @@ import asyncio
 import logging
 import math
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import cache
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from functools import cache, partial
 from typing import Any
 
 import anyio
@@ -200,7 +200,7 @@ class Link:
         if sse and method == "GET" and response.is_success:
             response.stream = _Watched(response.stream, self.retire)
         elif "text/event-stream" not in response.headers.get("content-type", "").lower():
-            response.stream = _Watched(response.stream, limit=MAX_MESSAGE_BYTES)
+            vars(response)["aiter_bytes"] = partial(_bounded, response.aiter_bytes)
 
     async def _list_tools(self) -> None:
         try:
@@ -274,25 +274,30 @@ class Link:
 
 
 class _Watched(httpx2.AsyncByteStream):
-    """The SDK tells nobody when the SSE transport's one stream ends, and reads a plain body of any size."""
+    """The SSE transport's one stream, whose end is the session's. The SDK tells nobody of it."""
 
-    def __init__(
-        self, stream: Any, on_end: Callable[[], None] = lambda: None, limit: float = math.inf
-    ) -> None:
-        self._stream, self._on_end, self._limit = stream, on_end, limit
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream, self._on_end = stream, on_end
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
         try:
             async for chunk in self._stream:
-                if (size := size + len(chunk)) > self._limit:
-                    raise httpx2.ReadError(f"it sent a message of more than {MAX_MESSAGE_BYTES >> 20} MiB")
                 yield chunk
         finally:
             self._on_end()
 
     async def aclose(self) -> None:
         await self._stream.aclose()
+
+
+async def _bounded(read: Callable[[], AsyncGenerator[bytes, None]]) -> AsyncIterator[bytes]:
+    """The SDK reads a plain body of any size. It is measured here, after it has been decompressed."""
+    size = 0
+    async with aclosing(read()) as chunks:
+        async for chunk in chunks:
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise httpx2.ReadError(f"it sent a message of more than {MAX_MESSAGE_BYTES >> 20} MiB")
+            yield chunk
 
 
 async def all_pages(fetch: Callable[..., Awaitable[Any]], key: str) -> list[dict[str, Any]]:
