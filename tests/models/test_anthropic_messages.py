@@ -194,3 +194,10 @@ async def test_media_that_the_api_cannot_take_is_refused_before_sending(serve, m
     with pytest.raises(GenerationError, match=f"cannot take <.*{media.media_type}.*It takes PNG"):
         await send(server, ask(ChatMessage("user", media=[media])))
     assert not server.requests
+
+
+async def test_a_paused_turn_is_not_taken_for_an_answer(serve):
+    searching = {"type": "mcp_tool_use", "id": "a", "name": "search", "server_name": "docs", "input": {}}
+    document = {"content": [{"type": "text", "text": "Let me look."}, searching], "stop_reason": "pause_turn"}
+    reply = await serve([Raw(document)]).client("anthropic").complete(ask())
+    assert (reply.finish_reason, reply.tool_calls) == ("length", ())

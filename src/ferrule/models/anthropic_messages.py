@@ -22,7 +22,11 @@ DEFAULT_MAX_TOKENS = 16_384
 _MOST_UNSTREAMED_TOKENS = 21_333
 _BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
 _THINKING = ("thinking", "redacted_thinking")
-_FINISH_REASONS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
+_FINISH_REASONS = {
+    # A turn is paused amid tools that the API runs itself, and what it has said so far is no answer.
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded", "pause_turn"), "length"),
+    "refusal": "refusal",
+}
 
 
 class AnthropicMessages:
