@@ -151,3 +151,11 @@ async def test_r42_a_stopped_cell_never_writes_its_file(start, host, tmp_path):
 
 async def test_confine_false_lifts_the_jail(start, project):
     assert await (await start(confine=False)).value(f"return open('{project}/data/file').read()") == "data"
+
+
+async def test_without_the_jail_a_copy_keeps_its_mode(start, tmp_path):
+    (tmp_path / "script").touch(0o700)
+    await (await start(confine=False)).printed(
+        f"import shutil; shutil.copy('{tmp_path}/script', '{tmp_path}/copy')"
+    )
+    assert (tmp_path / "copy").stat().st_mode & 0o777 == 0o700

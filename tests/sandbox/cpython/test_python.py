@@ -152,3 +152,9 @@ async def test_a_traceback_has_no_carets_unless_it_is_of_a_syntax_error(box):
     error = (await box.run("total = 1 + int('x') + 2")).error
     assert "int('x')" in error and "^" not in error
     assert "^" in (await box.run("total = = 1")).error
+
+
+async def test_a_traceback_reads_the_same_on_every_python(box):
+    cell = await box.run("x = int(\n    'a',\n)")
+    assert cell.error.splitlines()[1:-1] == ['  File "<cell 1>", line 1, in <module>', "    x = int("]
+    assert "Did you mean" not in (await box.run("self.fetc(1)")).error

@@ -66,8 +66,9 @@ def format_error(error: BaseException) -> str:
     while pending:
         each = pending.pop()
         each.stack[:] = [frame for frame in each.stack if frame.filename.startswith(CELL_FILE)]
-        for frame in each.stack:  # carets differ between Pythons, and would measure a masked secret
-            frame.colno = frame.end_colno = None
+        # Carets and further lines differ between Pythons, and carets would measure a masked secret.
+        for frame in each.stack:
+            frame.colno, frame.end_colno, frame.end_lineno = None, None, frame.lineno
         pending += filter(None, [each.__cause__, each.__context__, *(each.exceptions or ())])
     return "".join(report.format()).rstrip()
 

@@ -38,7 +38,11 @@ class Handle:
         # Python looks for a missing name on `self` while it writes the cell's traceback.
         if LINK.ended:
             raise AttributeError(name)
-        return remote.fields.get(remote.ref, name)
+        try:
+            return remote.fields.get(remote.ref, name)
+        except AttributeError as error:
+            error.obj = self  # Left unset, Python 3.12 adds a guess of its own to the host's.
+            raise
 
     def __setattr__(self, name: str, value: Any) -> None:
         remote = _owner_of(self, name)

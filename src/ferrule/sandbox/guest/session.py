@@ -67,6 +67,16 @@ def _account(uid: int, look_up: Callable[[int], pwd.struct_passwd] = pwd.getpwui
         return pwd.struct_passwd(("sandbox", "x", uid, os.getgid(), "", tempfile.gettempdir(), ""))
 
 
+def _if_allowed(copy: Callable[..., None]) -> Callable[..., None]:
+    """The jail refuses every change of mode or time, which would fail `shutil.copy` after its work."""
+
+    def tried(*args: Any, **kwargs: Any) -> None:
+        with contextlib.suppress(PermissionError):
+            copy(*args, **kwargs)
+
+    return tried
+
+
 class Session:
     """Made once in the forkserver, so that each fork finds it ready."""
 
@@ -77,8 +87,7 @@ class Session:
         clock.install()
         loop.install()
         signal.signal(signal.SIGUSR1, self._interrupted)
-        # The jail refuses every change of mode or time, which would fail `shutil.copy` after its work.
-        vars(shutil).update(dict.fromkeys(["copymode", "copystat"], lambda *args, **kwargs: None))
+        vars(shutil).update(copymode=_if_allowed(shutil.copymode), copystat=_if_allowed(shutil.copystat))
         vars(pwd)["getpwuid"] = _account
         vars(builtins).update(
             {
