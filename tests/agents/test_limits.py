@@ -1,14 +1,27 @@
 """Each stated limit, just under and just over."""
 
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
 from pydantic import AfterValidator
 
-from ferrule import Agent, Image, InvalidCall, PredictConfig, PredictStrategy, strategy
-from ferrule.agents import crossing
+from ferrule import (
+    Agent,
+    ContextOverflow,
+    FakeLLMClient,
+    Feedback,
+    Image,
+    InvalidCall,
+    PredictConfig,
+    PredictStrategy,
+    strategy,
+)
+from ferrule.agents import crossing, host
 from ferrule.agents.preview import media_in, preview
 from ferrule.agents.template import expand
+from ferrule.agents.window import requests
+from ferrule.agents.window.summaries import Plan
 from ferrule.models.reading import json_in
 from tests.agents.scripts import output_of, script, text
 
@@ -96,3 +109,53 @@ async def test_filling_a_field_checks_each_new_item_once(executor):
         {"a": [0, 1, 2]},
     )
     assert sorted(checked) == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+def test_a_preview_is_twelve_levels_deep():
+    def nested(depth):
+        return [nested(depth - 1)] if depth else ["core"]
+
+    assert ["core" in preview(nested(depth), 4_000)[0] for depth in (12, 13)] == [True, False]
+
+
+def test_media_is_found_among_the_first_ten_thousand_values():
+    image = Image("image/png", b"x")
+    found = [media_in({f"v{n}": n for n in range(before)} | {"last": image}) for before in (9_999, 10_000)]
+    assert found == [[image], []]
+
+
+async def test_a_doc_is_cut_only_over_its_limit(executor, monkeypatch):
+    code = "text = doc(self.pictures)\nprint(len(text), 'cut short' in text)"
+    size = int((await output_of(Studio().work, code)).split()[0])
+    for limit, cut in ((size, "False"), (size - 1, "True")):
+        monkeypatch.setattr(host, "MAX_DOC_CHARS", limit)
+        assert (await output_of(Studio().work, code)).split()[1] == cut
+
+
+def test_the_text_that_a_summary_is_written_from():
+    def record(*sizes):
+        events = [Feedback("x" * size) for size in sizes]
+        transcript = SimpleNamespace(events=events, span=lambda *_: slice(None))
+        return Plan(kept=0).request(transcript, 10**9, 0).messages[1].content
+
+    label = len(record(1)) - 1
+    assert ["left out" in record(size - label) for size in (40_000, 40_001)] == [False, True]
+    under, over = (record(*[size - label] * 10) for size in (39_998, 39_999))
+    assert "left out" not in under and "left out" in over and len(over) < 400_100
+
+
+async def test_the_overflows_of_one_turn(monkeypatch):
+    monkeypatch.setattr(requests, "MAX_OVERFLOWS", 2)
+
+    def overflowing(times):
+        def respond(request):
+            if llm.call_count <= times:
+                raise ContextOverflow("too long")
+            return text("Xs")
+
+        llm = FakeLLMClient(respond=respond)
+        return Studio(llm, context={"notes": "n" * 19_000}).title("x")
+
+    assert await overflowing(2) == "Xs"
+    with pytest.raises(ContextOverflow, match="does not fit"):
+        await overflowing(3)

@@ -46,3 +46,27 @@ async def test_requests_that_are_too_large_together_stop_the_sandbox(box, monkey
     assert not (await box.run(code, size=2)).stopped
     over = await box.run(code, size=3)
     assert over.stopped and "more than 10,000 bytes of requests" in over.error
+
+
+async def test_a_traceback_is_cut_only_over_its_limit(box):
+    code = "raise ValueError('e' * size)"
+    room = 8_000 - len((await box.run(code, size=1)).error) + 1
+    under, over = await box.run(code, size=room), await box.run(code, size=room + 1)
+    assert under.error.endswith(": " + "e" * room)
+    assert "left out" in over.error and len(over.error) <= 8_000
+
+
+@pytest.mark.slow
+async def test_answers_that_are_left_unread_stop_the_sandbox(box, monkeypatch):
+    monkeypatch.setattr(exchange, "MAX_UNREAD_BYTES", 1_000_000)
+    code = """
+        from ferrule.sandbox.guest.link import LINK
+        from ferrule.sandbox.guest.loop import _real_sleep
+        for _ in range(count):
+            LINK.start(print, "call", "self", "fetch", ["x" * 100_000])
+            LINK.send(["idle", _])
+            LINK.flush()
+            _real_sleep(0.005)
+    """
+    over = await box.run(code, count=1_000)
+    assert over.stopped and "more than 1,000,000 bytes of answers left unread" in over.error

@@ -104,7 +104,7 @@ class Requests:
         blocks = sum(len(block.text) for block in self._blocks or ())
         blocks = min(blocks, self._block_room or blocks)
         if (
-            self._overflows >= MAX_OVERFLOWS
+            self._overflows > MAX_OVERFLOWS
             or max(blocks // CHARS_PER_TOKEN, transcript.tokens) < _LEAST_TOKENS
         ):
             raise PromptTooLarge(
