@@ -27,7 +27,7 @@ INTERNAL = {
     "TokenBudgetSummarizer": "plan",
     "ToolBindings": "in_process",
 }
-_LINKED = r"/(|sign-in|mcp|assistants|open-capabilities|settings/mcp|settings/skills)|/(runs|approvals)/\{\w+\}"
+_LINKED = r"/(|sign-in|mcp|assistants|open-capabilities|settings/\w+)|/(runs|approvals)/\{\w+\}"
 # Users are given these, and never make one.
 GIVEN = "Approval Replay RunHandle ToolProxy Turn MCPTool MemoryClient Waiting AwaitingApproval"
 
