@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ferrule import ConfigError, InvalidCall
-from ferrule.cli.arguments import read_arguments
+from ferrule.cli.arguments import read_arguments, read_json
 
 
 @pytest.mark.parametrize(
@@ -45,3 +45,8 @@ def test_a_file_is_read_as_windows_saves_it(tmp_path):
     assert read_arguments(f"@{tmp_path}/a.json") == {"a": "é"}
     with pytest.raises(ConfigError, match="cannot read"):
         read_arguments(f"@{tmp_path}/b.json")
+
+
+def test_a_result_that_is_bare_text_is_shown_its_quotes():
+    with pytest.raises(InvalidCall, match="both kinds of quotes"):
+        read_json("paid", "--done")

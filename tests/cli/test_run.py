@@ -44,10 +44,10 @@ def test_with_no_terminal_it_prints_a_command_that_works_and_waits(cli, ledger):
 
 @pytest.mark.slow
 def test_a_failed_run_fails_again_without_running_and_keeps_its_id(cli):
-    for said in ("run b failed\n", "run b failed earlier\n"):
+    for said in ("run b failed\n", "run b failed earlier\nNothing ran this time."):
         ended = cli("run", "bank.py:Bank.broken", "--id", "b", "--json", status=1)
         assert (ended.json["status"], ended.json["error"]) == ("failed", "KeyError: 'no such account'")
-        assert ended.err.endswith(said)
+        assert said in ended.err
     assert "Choose another id" in cli.json("run", "bank.py:Bank.noisy", "--id", "b", status=2)["error"]
 
 

@@ -88,3 +88,11 @@ def test_a_call_asks_inline_at_a_terminal(cli, ledger):
 @pytest.mark.parametrize("given", [["amount=5"], ["--amount", "5"]])
 def test_arguments_that_are_given_another_way_are_pointed_to_args(cli, given):
     assert "as in --args '{" in cli("call", "bank.pay", *given, status=2).err
+
+
+def test_the_listing_shows_where_a_rule_of_the_project_asks(cli, tmp_path):
+    rule = '[[policy]]\ntool = "bank.[pw]*"\nthen = "ask"\n'
+    (tmp_path / "ferrule.toml").write_text(f'serve = ["bank.py:Bank"]\n{rule}')
+    rows = {line.partition("(")[0]: line for line in cli("tools").out.splitlines()}
+    assert "args.amount > 50, or by policy" in rows["bank.pay"]
+    assert "by policy" in rows["bank.wire"] and "by policy" not in rows["bank.echo"]

@@ -39,6 +39,8 @@ def read_json(given: str, option: str) -> Any:
         place = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
         quotes = text[error.pos : error.pos + 1] in ("'", "\u2018", "\u201c") or "property name" in error.msg
         hint = "; JSON takes straight double quotes, so put single ones round the whole" if quotes else ""
+        if error.pos == 0 and text[:1].isalpha() and option == "--done":
+            hint = """; text needs both kinds of quotes, as in '"sent"'"""
         raise InvalidCall(f"{option} is not JSON: {error.msg.removesuffix(' at')} at {place}{hint}") from None
     except RecursionError:
         raise InvalidCall(f"{option} is nested too deeply") from None

@@ -94,6 +94,8 @@ class Attempt:
                 output.note([f"run {run.id} ", steps.status(run.status), earlier, spent])
             if run.status not in FINISHED:
                 output.note(f"To carry on: {command_line('resume', run.id, within=run.project)}")
+            elif earlier and self.error:
+                output.note("Nothing ran this time. To start afresh, give the run another --id.")
         output.result(self.document(), result)
         return self.status
 

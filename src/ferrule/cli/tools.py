@@ -15,6 +15,7 @@ from ferrule.cli.output import Line
 from ferrule.cli.run import Model, NoWait
 
 if TYPE_CHECKING:
+    from ferrule.gate.rules import Policy
     from ferrule.runtime.admin.tools import ToolInfo
 
 SIGNATURE_WIDTH = 40
@@ -33,7 +34,8 @@ async def tools(query: Annotated[list[str] | None, typer.Argument(metavar="[QUER
     async with open_runtime() as runtime:
         found = await runtime.admin("tools.list", query=words)
         servers = runtime.servers.everywhere(runtime.tenant)
-        output.result(found, _listing(found) if found else ["Nothing matches."] * bool(words))
+        lines = _listing(found, runtime.gate.policy) if found else ["Nothing matches."] * bool(words)
+        output.result(found, lines)
         if not (servers or runtime.catalog.own()):
             advice = 'Add serve = ["FILE.py:Class"] to its ferrule.toml.'
             output.note(f"{runtime.project.root} serves no tools of its own. {advice}")
@@ -77,17 +79,24 @@ async def call(
     return attempt.status
 
 
-def _listing(found: list[ToolInfo]) -> Iterator[Line]:
+def _listing(found: list[ToolInfo], policy: Policy) -> Iterator[Line]:
     rows = (
         (
             (_signature(tool), "bold"),
             tool.effect,
-            tool.approval if isinstance(tool.approval, str) else "always" if tool.approval else "-",
+            _approval(tool, policy),
             re.split(r"(?<=\.) |\n", tool.description, maxsplit=1)[0],
         )
         for tool in found
     )
     return output.table(("TOOL", "EFFECT", "APPROVAL", "DESCRIPTION"), rows)
+
+
+def _approval(tool: ToolInfo, policy: Policy) -> str:
+    if tool.approval is True:
+        return "always"
+    by_policy = "by policy" if policy.may_ask(tool.name, False, tool.server) else ""
+    return ", or ".join(filter(None, (tool.approval or "", by_policy))) or "-"
 
 
 def _signature(tool: ToolInfo) -> str:
