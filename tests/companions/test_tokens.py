@@ -89,6 +89,7 @@ async def test_a_derived_token_only_narrows(runtime):
         ({"scopes": ["admin", "shop.*"]}, InvalidCall, "cannot be narrowed"),
         ({"expires": "soon"}, ConfigError, "length of time"),
         ({"expires": 0}, InvalidCall, "more than 0"),
+        ({"expires": "36526d"}, ConfigError, "at most 100 years"),
         ({"companion": "ada"}, NotFound, "ferrule companions create ada"),
         ({"tenant": " "}, InvalidCall, "a tenant"),
     ],

@@ -49,7 +49,7 @@ LIMITS = {
     "foreign depth": (100, lambda n: SchemaSignature({}).validate("t", {"a": nested(n - 1)}), "100 deep"),
     "condition": (4096, lambda n: rule("true".ljust(n)), "4,096 characters"),
     "brackets": (32, lambda n: rule("(" * n + "true" + ")" * n), "32 levels"),
-    "duration": (365_250, lambda n: seconds_in(f"{n}d", "it"), "1000 years"),
+    "duration": (36_525, lambda n: seconds_in(f"{n}d", "it"), "100 years"),
     "run id": (200, lambda n: check_id("a run id", "é" * n), "1 to 200"),
     "media": (20 << 20, lambda n: Image("image/png", bytes(n)), "20 MiB"),
     "media address": (8192, address, "8,192 characters"),

@@ -31,7 +31,6 @@ def names(count):
         ("sessions.create", lambda n: {"knowledge": names(n)}, 1000),
         ("tokens.create", lambda n: {"scopes": names(n)}, 100),
         ("tokens.create", lambda n: {"scopes": ["a." + "a" * (n - 2)]}, 200),
-        ("tokens.create", lambda n: {"expires": n * 365 * 86_400}, 100),
         ("runs.stats", lambda n: {"steps": n}, 1_000_000),
         ("tenants.create", lambda n: {"name": "a" * n}, 200),
     ],
@@ -94,9 +93,9 @@ async def test_a_batchs_concurrency_has_a_limit(runtime):
 
 def test_settings_may_fill_their_limit(tmp_path):
     (tmp_path / "ferrule.toml").write_text(
-        'approval_expires = "36500d"'.ljust(project_file.MAX_SETTINGS_BYTES)
+        'approval_expires = "36525d"'.ljust(project_file.MAX_SETTINGS_BYTES)
     )
-    assert load_project(tmp_path).approval_expires_s == project_file.MAX_EXPIRY_S
+    assert load_project(tmp_path).approval_expires_s == 36_525 * 86_400
 
 
 async def test_a_chats_id_and_message_have_limits(runtime):

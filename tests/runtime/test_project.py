@@ -60,7 +60,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path, saved):
         ('\n\nserve = ["support.py"]', 3, "serve must be a list"),
         ('approval_expires = "soon"', 1, "length of time"),
         (f"[server]\ngrace_s = {10**400}", 2, "a number of seconds"),
-        ('approval_expires = "36501d"', 1, "100 years at most"),
+        ('approval_expires = "36526d"', 1, "at most 100 years"),
         ("[limits]\nturns = 5\ntokns = 5", 3, "did you mean tokens"),
         ("[limits]\nturns = 5\ntokens = 0", 3, "above 0"),
         ('[policy]\nthen = "ask"', 1, "double brackets"),

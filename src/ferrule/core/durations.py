@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from ferrule.core.errors import ConfigError
 
-MAX_YEARS = 1000
+MAX_YEARS = 100
 """So that a moment that far off still has a date."""
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}

@@ -28,7 +28,6 @@ T = TypeVar("T")
 
 SETTINGS = "ferrule.toml"
 MAX_SETTINGS_BYTES = 1024 * 1024
-MAX_EXPIRY_S = 100 * 365 * 86_400
 KEYS = (
     "model",
     "model_options",
@@ -216,9 +215,7 @@ def _serve(given: Any) -> list[str]:
 
 
 def _expiry(given: Any) -> float:
-    if (seconds := seconds_in(given, "approval_expires")) > MAX_EXPIRY_S:
-        raise ConfigError("approval_expires may be 100 years at most; leave it out for no limit")
-    return seconds
+    return seconds_in(given, "approval_expires")
 
 
 def _prices(given: Any) -> dict[str, Price]:

@@ -21,7 +21,6 @@ from ferrule.gate.gate import Gate
 from ferrule.journal.views import moment
 from ferrule.store.writer import Transaction
 
-MAX_LIFE_S = 100 * 365 * 86_400
 
 Label = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Scopes = Annotated[tuple[Label, ...], Field(max_length=100)]
@@ -153,8 +152,8 @@ def _checked(given: tuple[str, ...], mode: Mode) -> tuple[str, ...]:
 def _end(expires: float | str | None, now: float) -> float | None:
     if expires is None:
         return None
-    if not 0 < (life := seconds_in(expires, "expires")) <= MAX_LIFE_S:
-        raise InvalidCall(f"expires must be more than 0 s and at most 100 years, got {expires}")
+    if not (life := seconds_in(expires, "expires")):
+        raise InvalidCall(f"expires must be more than 0 s, got {expires}")
     return now + life
 
 
