@@ -33,6 +33,8 @@ GIVEN = "Approval Replay RunHandle ToolProxy Turn MCPTool MemoryClient Waiting A
 
 
 def _of_callable(function, *, bound=False):
+    if function is ferrule.tool:  # only its overloads name its keywords
+        function = typing.get_overloads(function)[-1]
     written, kinds = [], inspect.Parameter
     for each in list(inspect.signature(function).parameters.values())[bound:]:
         if each.kind is kinds.VAR_KEYWORD:
@@ -65,7 +67,10 @@ def _members(cls):
 def _of_class(path, cls):
     made = cls.__name__ not in GIVEN.split() and not issubclass(cls, BaseException)
     own = getattr(cls.__init__, "__module__", "").startswith("ferrule.") or hasattr(cls, "model_fields")
-    yield path, _of_callable(cls) if made and own and not getattr(cls, "_is_protocol", False) else None
+    if issubclass(cls, ferrule.Agent):  # its `__new__` takes anything
+        yield path, _of_callable(cls.__init__, bound=True)
+    else:
+        yield path, _of_callable(cls) if made and own and not getattr(cls, "_is_protocol", False) else None
     for base in cls.__mro__[1:-1]:
         if (base.__module__ == "builtins" and base is not BaseException) or base.__name__ in ferrule.__all__:
             yield f"{path} is {base.__name__}", None
