@@ -49,17 +49,20 @@ def run_page(text, folder):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=() if page.name == "README.md" else pytest.mark.slow)
-        for page in PAGES
-        if BLOCK.search(page.read_text())
-    ],
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda page: page.name
 )
 def test_a_pages_examples_run(page, tmp_path):
     ended = run_page(page.read_text(), tmp_path)
     assert ended.returncode == 0, f"line numbers in page.py are those of {page.name}\n{ended.stderr}"
+
+
+def test_the_readmes_example_pays_once_however_often_it_is_run(tmp_path):
+    (script := tmp_path / "example.py").write_text(BLOCK.search(PAGES[0].read_text())[2])
+    command = [sys.executable, script]
+    printed = [subprocess.check_output(command, cwd=tmp_path, text=True, timeout=100) for _ in range(2)]
+    assert printed == ["paying A-1\npaying A-2\nRefunded.\n", "Refunded.\n"]
 
 
 def test_a_wrong_example_fails_at_its_line_on_the_page(tmp_path):

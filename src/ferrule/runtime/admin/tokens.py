@@ -21,7 +21,6 @@ from ferrule.gate.gate import Gate
 from ferrule.journal.views import moment
 from ferrule.store.writer import Transaction
 
-
 Label = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Scopes = Annotated[tuple[Label, ...], Field(max_length=100)]
 
