@@ -21,6 +21,9 @@ class Order(BaseModel):
     note: str | None = None
 
 
+TEA = {"id": str(uuid.UUID(int=1)), "item": "tea"}
+
+
 class Draft(BaseModel, extra="allow"):
     note: str | None = None
 
@@ -203,7 +206,7 @@ async def test_a_repeat_without_a_key_joins_though_validation_makes_up_an_id(run
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [({"item": "tea"}, {"item": "tea", "note": None}), (Order(item="tea"), Order(item="tea"))],
+    [(TEA, TEA | {"note": None}), (Order(item="tea"), Order(item="tea"))],
     ids=["a field that is cleared", "two orders that the caller built"],
 )
 async def test_an_approval_does_not_pass_to_another_call(runtime, first, second):
@@ -215,10 +218,9 @@ async def test_an_approval_does_not_pass_to_another_call(runtime, first, second)
 
 
 async def test_a_model_and_its_fields_as_a_dict_are_the_same_call(runtime):
-    id = uuid.uuid4()
     asked = [
         await request_of(ferrule.run(Shop([]).place, order, run_id="one", wait=False))
-        for order in (Order(id=id, item="tea"), {"id": str(id), "item": "tea"})
+        for order in (Order(**TEA), TEA)
     ]
     assert asked[0].id == asked[1].id
 
