@@ -19,6 +19,7 @@ from ferrule.core.principal import Principal
 from ferrule.gate import caps, defaults, seats, unknown
 from ferrule.gate.ambient import BUILDING, CALL, CALLER, GATE, enclosing_call
 from ferrule.gate.call import Call
+from ferrule.gate.delivery import handed_over
 from ferrule.gate.fields import Fields
 from ferrule.gate.inbox import Waiting, announce_all, any_decided, still_pending
 from ferrule.gate.lanes import Lane
@@ -245,7 +246,7 @@ class Entry:
             caller = (record.tenant, record.project, record.principal, record.name, record.fingerprint)
             record.joinable = digest(dumps(caller))
             for found in () if self.known else runs.to_join(journal.db, record.joinable):
-                if found.status != "running" or not self._has_its_caller(found):
+                if not self._has_its_caller(found):
                     self.known, record.id = found, found.id
                     if options.on_join:
                         options.on_join(found.id)
@@ -266,6 +267,8 @@ class Entry:
     def _has_its_caller(self, run: RunRecord) -> bool:
         """Then an equal call is a second one. A run that has waited, or was left, is still this caller's."""
         journal = self.gate.journal
+        if run.status != "running":
+            return run.sender is not None and journal.owners.in_touch(run.sender)
         if run.kind == "run" and (caller := handovers.caller_of(journal.db, run.key)):
             return not approvals.of_run(journal.db, run.key) and journal.owners.in_touch(caller)
         first_go = run.epoch == 1 and run.due_at is None and not approvals.of_run(journal.db, run.key)
@@ -285,7 +288,10 @@ class Entry:
         record, journal, owner = run.record, self.gate.journal, root.operation.owner
         if record.joinable and self.options.join:
             run.values.read_result(record.result)  # if that fails, the caller's next try must still join
-            await journal.db.write(lambda tx: runs.update(tx, record.key, joinable=None))
+            columns = handed_over(journal, delivery := self.options.delivery)
+            await journal.db.write(lambda tx: runs.update(tx, record.key, **columns))
+            if delivery:
+                await delivery.holds(record.key)
         hand_built = isinstance(self.target, Operation) and owner is not None
         if hand_built and record.kind == "run" and not seats.has_served(owner, record.nonce):
             restore_fields(run, root)

@@ -13,6 +13,7 @@ from ferrule.journal.records import check_id
 
 if TYPE_CHECKING:
     from ferrule.gate.call import Call
+    from ferrule.gate.delivery import Delivery
     from ferrule.gate.inbox import Waiting
     from ferrule.gate.recording import Recording
     from ferrule.gate.run import Run
@@ -51,6 +52,8 @@ class RunOptions:
     """Is given the id of the run that it joins."""
     attended: Callable[[], bool] | None = None
     """Whether the caller is still there. If not, the result is kept for an equal call to join."""
+    delivery: Delivery | None = None
+    """The reply that will hold the result, for a caller in another process."""
     follow: bool = False
     """Wait for the run while another caller or process carries it out, even if not for a person."""
     detached: bool = False

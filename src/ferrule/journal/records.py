@@ -56,6 +56,8 @@ class RunRecord:
     owner: str | None = None
     joinable: str | None = None
     """Set while an outside caller has not had the result, so that its repeated call finds this run."""
+    sender: str | None = None
+    """The process that is sending it that result."""
     budget: str | None = None
     parent: int | None = None
     epoch: int = 1

@@ -14,6 +14,7 @@ from ferrule.companions.tokens import ID_LENGTH
 from ferrule.core.bridge import Latch
 from ferrule.core.errors import Unavailable
 from ferrule.core.response import describe
+from ferrule.gate.delivery import DELIVERY, Delivery
 from ferrule.runtime.runtime import Runtime
 from ferrule.runtime.server_settings import FRONTS, ServerSettings
 from ferrule.runtime.switches import Switches
@@ -72,7 +73,8 @@ class App:
         path = scope["path"] = scope["path"].rstrip("/") or "/"
         if path in PROBES:
             return await self._probes.answer(path, send)
-        reply, began = _Reply(send), time.monotonic()
+        reply, began, delivery = _Reply(send), time.monotonic(), Delivery(self.runtime.journal)
+        DELIVERY.set(delivery)
         try:
             await self._serve(scope, receive, reply, began)
         except Disconnected:
@@ -86,6 +88,8 @@ class App:
             refusal = _refusal_for(error, scope)
             if not reply.status:
                 await refusal.send(reply.send)
+        finally:
+            await delivery.sent()
         if reply.status:
             tenant = scope["principal"].tenant if "principal" in scope else None
             self._metrics.count(

@@ -14,6 +14,7 @@ from ferrule.core.operation import Effect
 from ferrule.core.response import describe
 from ferrule.gate import unknown
 from ferrule.gate.call import Call, Proceed
+from ferrule.gate.delivery import handed_over
 from ferrule.gate.inbox import still_pending
 from ferrule.gate.run import Halt, Released
 from ferrule.journal import approvals, calls, runs
@@ -132,14 +133,16 @@ def _save_fields(call: Call) -> bool:
 async def conclude_run(root: Call) -> None:
     """The first call's outcome is the run's."""
     run, record = root.run, root.run.record
-    delivered = run.options.join and (run.options.attended is None or run.options.attended())
     columns = {
         "status": root.record.status,
         "result": root.record.result,
         "error": root.record.error,
         "owner": None,
-        "joinable": None if delivered else record.joinable,
     }
+    attended = run.options.attended is None or run.options.attended()
+    delivery = run.options.delivery
+    if given := record.joinable and run.options.join and attended:
+        columns |= handed_over(run.gate.journal, delivery)
 
     def conclude(tx: Transaction, key: int) -> None:
         runs.update(tx, key, **columns)
@@ -153,6 +156,8 @@ async def conclude_run(root: Call) -> None:
     run.finished = True
     run.halted.set()
     run.ended.set()
+    if given and delivery:
+        await delivery.holds(record.key)
 
 
 async def _keep_as_evidence(call: Call, value: Any, error: Exception | None) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule.core.bridge import Latch, outlast, wait
 from ferrule.core.errors import Unavailable
+from ferrule.gate.delivery import DELIVERY
 from ferrule.gate.entry import Target
 from ferrule.gate.inbox import Waiting, any_decided, still_pending
 from ferrule.gate.options import RunOptions
@@ -41,7 +42,13 @@ class OutsideCall:
 
     async def result(self, target: Target, args: Mapping[str, Any], options: RunOptions) -> Any:
         gate = self._runtime.gate
-        options = replace(options, follow=True, on_open=self._opened, attended=lambda: not self._gone)
+        options = replace(
+            options,
+            follow=True,
+            on_open=self._opened,
+            attended=lambda: not self._gone,
+            delivery=DELIVERY.get(),
+        )
         while True:
             try:
                 return await self._attempt(target, args, options)

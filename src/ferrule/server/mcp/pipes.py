@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from ferrule.core.bridge import Latch, wait
+
 FLUSH_S = 5.0
 
 
@@ -25,13 +27,19 @@ class Pipes:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
-        self._unsent: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._unsent: queue.SimpleQueue[bytes | Latch | None] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="ferrule-stdout", daemon=True)
         self._writer.start()
 
     def send(self, message: bytes) -> None:
         """From any thread."""
         self._unsent.put(message)
+
+    async def flush(self) -> None:
+        """Until the client has been given all that was sent, or has been too slow to take it."""
+        if self._writer.is_alive():
+            self._unsent.put(written := Latch())
+            await wait(written, timeout=FLUSH_S)
 
     def read(self, limit: int, take: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
         """Both are called on the reading thread. A line over the limit is cut off just past it."""
@@ -61,5 +69,8 @@ class Pipes:
     def _write(self) -> None:
         with suppress(OSError), open(self._output, "wb") as output:
             while (message := self._unsent.get()) is not None:
-                output.write(message + b"\n")
-                output.flush()
+                if isinstance(message, Latch):
+                    message.set()
+                else:
+                    output.write(message + b"\n")
+                    output.flush()

@@ -11,6 +11,7 @@ from typing import Any
 
 from ferrule.companions import companions
 from ferrule.core.principal import Principal
+from ferrule.gate.delivery import DELIVERY, Delivery
 from ferrule.runtime.periodic_mining import keep_mining
 from ferrule.runtime.runtime import Runtime
 from ferrule.server.guards.body import check_nesting
@@ -56,7 +57,7 @@ async def serve_stdio(runtime: Runtime, pipes: Pipes, companion: str | None = No
 class _Session:
     def __init__(self, gateway: Gateway, pipes: Pipes, principal: Principal) -> None:
         self._gateway, self._send, self._principal = gateway, pipes.send, principal
-        self._peer = Peer(principal)
+        self._flush, self._peer = pipes.flush, Peer(principal)
         self._tasks: set[asyncio.Task[None]] = set()
         self._open = 0
         self._watching = False
@@ -68,9 +69,10 @@ class _Session:
             messages = protocol.batch(body) if type(body) is list else [body]
         except RpcError as error:
             return self._send(protocol.failure({"id": _id_in(line)}, error).body)
+        DELIVERY.set(delivery := Delivery(self._gateway.runtime.journal))
         replies = [reply for message in messages if (reply := self._start(message))]
         if replies:
-            self._keep(self._reply(replies, batch=type(body) is list))
+            self._keep(self._reply(replies, delivery, batch=type(body) is list))
 
     async def close(self, grace_s: float) -> None:
         self._gateway.stopping.set()
@@ -124,7 +126,9 @@ class _Session:
         await watch.begin()
         await watch.report(lambda *told: self._send(protocol.notification(*told)))
 
-    async def _reply(self, replies: list[asyncio.Task[Reply] | Reply], *, batch: bool) -> None:
+    async def _reply(
+        self, replies: list[asyncio.Task[Reply] | Reply], delivery: Delivery, *, batch: bool
+    ) -> None:
         if tasks := [each for each in replies if not isinstance(each, Reply)]:
             await asyncio.wait(tasks)
         given = [
@@ -132,6 +136,9 @@ class _Session:
         ]
         if bodies := [each.body for each in given if each]:
             self._send(b"[%b]" % b",".join(bodies) if batch else bodies[0])
+        if delivery.keys:
+            await self._flush()
+        await delivery.sent()
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
