@@ -289,9 +289,8 @@ class Entry:
         if record.joinable and self.options.join:
             run.values.read_result(record.result)  # if that fails, the caller's next try must still join
             columns = handed_over(journal, delivery := self.options.delivery)
-            await journal.db.write(lambda tx: runs.update(tx, record.key, **columns))
-            if delivery:
-                await delivery.holds(record.key)
+            writing = journal.db.write(lambda tx: runs.update(tx, record.key, **columns))
+            await (delivery.hold(record, writing) if delivery else writing)
         hand_built = isinstance(self.target, Operation) and owner is not None
         if hand_built and record.kind == "run" and not seats.has_served(owner, record.nonce):
             restore_fields(run, root)

@@ -73,15 +73,16 @@ class App:
         path = scope["path"] = scope["path"].rstrip("/") or "/"
         if path in PROBES:
             return await self._probes.answer(path, send)
-        reply, began, delivery = _Reply(send), time.monotonic(), Delivery(self.runtime.journal)
+        reply, began, delivery = _Reply(receive, send), time.monotonic(), Delivery(self.runtime.journal)
         DELIVERY.set(delivery)
         try:
-            await self._serve(scope, receive, reply, began)
+            await self._serve(scope, reply.receive, reply, began)
         except Disconnected:
             pass
         except asyncio.CancelledError:
             if not self.stopping.is_set:
                 raise
+            reply.lose()
             if not reply.status:
                 await Refusal(504, "outcome_unknown", _CUT_SHORT).send(reply.send)
         except Exception as error:
@@ -89,7 +90,7 @@ class App:
             if not reply.status:
                 await refusal.send(reply.send)
         finally:
-            await delivery.sent()
+            await delivery.end(sent=bool(reply.sent))
         if reply.status:
             tenant = scope["principal"].tenant if "principal" in scope else None
             self._metrics.count(
@@ -148,17 +149,29 @@ class App:
 
 
 class _Reply:
-    __slots__ = ("_send", "front", "headers", "status")
+    __slots__ = ("_receive", "_send", "front", "headers", "sent", "status")
 
-    def __init__(self, send: Send) -> None:
-        self._send, self.status, self.front = send, 0, "none"
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive, self._send, self.status, self.front = receive, send, 0, "none"
         self.headers: list[Header] = []
+        self.sent: bool | None = None
+        """Whether the front's whole answer went to a client that was still there, once that is known."""
+
+    def lose(self) -> None:
+        self.sent = bool(self.sent)
+
+    async def receive(self) -> Message:
+        if (message := await self._receive())["type"] == "http.disconnect":
+            self.lose()
+        return message
 
     async def send(self, message: Message) -> None:
         if not self.status:
             self.status = message["status"]
             if self.headers:
                 message = {**message, "headers": [*message.get("headers", ()), *self.headers]}
+        elif self.sent is None and not message.get("more_body"):
+            self.sent = True
         await self._send(message)
 
 

@@ -152,12 +152,11 @@ async def conclude_run(root: Call) -> None:
 
     for name, value in columns.items():
         setattr(record, name, value)
-    await run.write(root, conclude if run.written or root.with_outcome else None)
+    writing = run.write(root, conclude if run.written or root.with_outcome else None)
+    await (delivery.hold(record, writing) if given and delivery else writing)
     run.finished = True
     run.halted.set()
     run.ended.set()
-    if given and delivery:
-        await delivery.holds(record.key)
 
 
 async def _keep_as_evidence(call: Call, value: Any, error: Exception | None) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule.core.bridge import Latch, outlast, wait
 from ferrule.core.errors import Unavailable
-from ferrule.gate.delivery import DELIVERY
+from ferrule.gate.delivery import awaited_delivery
 from ferrule.gate.entry import Target
 from ferrule.gate.inbox import Waiting, any_decided, still_pending
 from ferrule.gate.options import RunOptions
@@ -47,7 +47,7 @@ class OutsideCall:
             follow=True,
             on_open=self._opened,
             attended=lambda: not self._gone,
-            delivery=DELIVERY.get(),
+            delivery=awaited_delivery(),
         )
         while True:
             try:

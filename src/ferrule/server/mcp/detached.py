@@ -17,6 +17,7 @@ from typing import Any
 from ferrule.core.bridge import Latch, wait
 from ferrule.core.errors import Unavailable
 from ferrule.core.plain import digest
+from ferrule.gate.delivery import DELIVERY, Delivery
 from ferrule.server.mcp import protocol, tasks
 from ferrule.server.mcp.protocol import Json, RpcError
 from ferrule.server.mcp.request import Request
@@ -46,20 +47,27 @@ async def _detach(request: Request, work: Work) -> Json:
     if len(gateway.detached) >= MAX_DETACHED and countOf(gateway.detached.values(), token) >= MAX_DETACHED:
         raise RpcError(protocol.INTERNAL, f"a token may have {MAX_DETACHED} tasks and open questions at once")
     ended, moved = Latch(), request.moved
+    reply = DELIVERY.get()
+    DELIVERY.set(delivery := Delivery(gateway.runtime.journal))  # its result may go by the board instead
     job = asyncio.create_task(work(request))
     job.add_done_callback(lambda _: ended.set())
-    keeper = _Keeper(request, job, ended)
+    keeper = _Keeper(request, job, ended, delivery)
     try:
         if request.peer.stateless:
             await wait(ended, moved, timeout=TASK_AFTER_S if as_task else None)
             while not (job.done() or as_task or request.inputs):
                 await wait(ended, request.moved)
             if job.done():
+                if reply:
+                    reply.keys += delivery.keys
+                    delivery.keys = []
+                await delivery.end(sent=True)
                 return job.result()
         state = await keeper.publish()
     except BaseException:
         job.cancel()
         await asyncio.wait([job])
+        await delivery.end(sent=False)
         raise
     request.emit = None
     gateway.keep(keeper.keep(), token)
@@ -69,12 +77,18 @@ async def _detach(request: Request, work: Work) -> Json:
 
 
 class _Keeper:
-    def __init__(self, request: Request, job: asyncio.Task[Json], ended: Latch) -> None:
-        self._request, self._job, self._ended = request, job, ended
+    def __init__(self, request: Request, job: asyncio.Task[Json], ended: Latch, delivery: Delivery) -> None:
+        self._request, self._job, self._ended, self._delivery = request, job, ended, delivery
         self._created = time.time()
         self._published: Json = {}
 
     async def keep(self) -> None:
+        try:
+            await self._until_over()
+        finally:
+            await self._delivery.end(sent=self._published["status"] in ("completed", "failed"))
+
+    async def _until_over(self) -> None:
         request, job = self._request, self._job
         signals, cancel = (
             request.gateway.runtime.journal.db.signals,

@@ -28,6 +28,7 @@ class Pipes:
         os.dup2(2, 1)
         sys.stdout = sys.stderr
         self._unsent: queue.SimpleQueue[bytes | Latch | None] = queue.SimpleQueue()
+        self._ended = Latch()
         self._writer = threading.Thread(target=self._write, name="ferrule-stdout", daemon=True)
         self._writer.start()
 
@@ -35,11 +36,11 @@ class Pipes:
         """From any thread."""
         self._unsent.put(message)
 
-    async def flush(self) -> None:
-        """Until the client has been given all that was sent, or has been too slow to take it."""
-        if self._writer.is_alive():
-            self._unsent.put(written := Latch())
-            await wait(written, timeout=FLUSH_S)
+    async def flush(self) -> bool:
+        """Until the client has been given all that was sent. False if it has gone first."""
+        self._unsent.put(written := Latch())
+        await wait(written, self._ended)
+        return written.is_set
 
     def read(self, limit: int, take: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
         """Both are called on the reading thread. A line over the limit is cut off just past it."""
@@ -74,3 +75,4 @@ class Pipes:
                 else:
                     output.write(message + b"\n")
                     output.flush()
+        self._ended.set()

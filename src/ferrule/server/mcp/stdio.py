@@ -136,9 +136,7 @@ class _Session:
         ]
         if bodies := [each.body for each in given if each]:
             self._send(b"[%b]" % b",".join(bodies) if batch else bodies[0])
-        if delivery.keys:
-            await self._flush()
-        await delivery.sent()
+        await delivery.end(sent=not delivery.keys or await self._flush())
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
