@@ -101,6 +101,16 @@ def test_values_stay_the_text_that_was_written(read):
     assert skill.front_matter["version"] == "1.10"
 
 
+def test_a_description_with_two_spaces_in_a_row_is_not_cut_at_a_hash(read):
+    assert read("description: Fixes bugs.  See #12 first").description == "Fixes bugs. See #12 first"
+
+
+def test_keys_after_a_second_document_marker_are_not_dropped(read):
+    skill = read("name: a\n--- # more\ndescription: Does b")
+    assert skill.description == "Does b"
+    assert "line 3: a second document starts" in " ".join(skill.warnings)
+
+
 @pytest.mark.parametrize(("written", "value"), [("", True), ("Yes", True), ("'False'", False), ("eh", False)])
 def test_user_invocable(read, written, value):
     assert read(f"user-invocable: {written}").user_invocable is value

@@ -69,7 +69,7 @@ def parse(head: str) -> FrontMatter:
 
 def _cut_at_a_hash(value: str, lines: list[str]) -> bool:
     """As in `Fixes issue #12`. A comment that is meant has a space after its `#`."""
-    written = " ".join(_as_text(lines).split())
+    written, value = " ".join(_as_text(lines).split()), " ".join(value.split())
     plain = not " ".join(lines).lstrip().startswith(('"', "'", "|", ">"))
     return plain and written.startswith(value) and bool(re.match(r" ?#\S", written[len(value) :]))
 
@@ -156,7 +156,8 @@ def _load(text: str) -> dict[str, Any]:
             return {}
         values = build(loader.get_event(), 0)
         loader.get_event()
-        loader.get_event()
+        if type(after := loader.get_event()) is not yaml.StreamEndEvent:
+            raise ValueError(f"line {after.start_mark.line + 2}: a second document starts")
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", "it holds a control character")
