@@ -33,6 +33,8 @@ async def play(self, step, place, trail):
     name = f"{place} {','.join(trail)}"
     if kind == "flow":
         await self.branch(["each", below], place)
+    elif kind == "count" and on_host:  # the sandbox's `+=` is two messages, so the host could come between
+        self.host_total += 1
     elif kind == "count":
         self.total += 1
     elif kind == "bounce":
@@ -46,7 +48,7 @@ async def play(self, step, place, trail):
         await getattr(self, kind)(name)
     trail.append(place)
 """
-_interpreter = {"asyncio": asyncio}
+_interpreter = {"asyncio": asyncio, "on_host": True}
 exec(INTERPRETER, _interpreter)
 
 
@@ -66,6 +68,8 @@ def generated(executor, tree, sandboxed, order):
         await asyncio.sleep(chance.choice([0, 0, 0.001, 0.003, 0.008]))
 
     class Generated(writer(executor)):
+        host_total: int = 0
+
         async def pay(self, name: str) -> str:
             await dawdle()
             receipt = await super().pay(name)
@@ -83,9 +87,11 @@ def generated(executor, tree, sandboxed, order):
             return ",".join(trail)
 
     def fields(agent):
-        return {"total": agent.total, "notes": sorted(note.split(" ")[0] for note in agent.notes)}
+        notes = sorted(note.split(" ")[0] for note in agent.notes)
+        return {"total": agent.total + agent.host_total, "notes": notes}
 
     if not sandboxed:
         return Program(Generated, "branch", (tree, "0"), fields=fields)
-    cells = [f"{INTERPRETER}\ntrail = []\nawait play(self, {tree!r}, '0', trail)", "return ','.join(trail)"]
+    playing = f"{INTERPRETER}\non_host, trail = False, []\nawait play(self, {tree!r}, '0', trail)"
+    cells = [playing, "return ','.join(trail)"]
     return Program(Generated, "work", ("task-main",), {"main": cells}, fields=fields)
