@@ -44,7 +44,7 @@ conformance: install
 # atheris has wheels for few platforms, so only this target asks for it.
 fuzz: install
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt --group fuzz
-	$(BIN)/python -m tests.fuzz --seconds $(or $(DURATION),60) --seed $(or $(SEED),0) $(ONLY)
+	$(BIN)/python -m tests.fuzz --seconds $(or $(DURATION),60) $(ONLY)
 
 soak: install
 	$(BIN)/pytest -s -m soak --soak-seconds $(or $(DURATION),600)

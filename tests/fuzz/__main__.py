@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import re
 import subprocess
 import sys
@@ -28,12 +29,13 @@ def fuzz(name, flags):
     atheris.Fuzz()
 
 
-def survives(name, seconds, seed):
+def survives(name, options):
     FINDINGS.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="ferrule-fuzz-") as corpus:
         flags = [
-            f"-max_total_time={seconds}",
-            f"-seed={seed}",
+            f"-max_total_time={options.seconds}",
+            f"-runs={options.inputs}",
+            f"-seed={options.seed}",
             "-timeout=20",
             "-rss_limit_mb=1024",
             "-max_len=4096",
@@ -41,7 +43,10 @@ def survives(name, seconds, seed):
             corpus,
         ]
         code = f"from tests.fuzz.__main__ import fuzz; fuzz({name!r}, {flags!r})"
-        ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, errors="replace")
+        env = os.environ | {"PYTHONHASHSEED": "0"}  # so that a seed takes the same course again
+        ended = subprocess.run(
+            [sys.executable, "-c", code], env=env, capture_output=True, text=True, errors="replace"
+        )
     done = re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", ended.stderr)
     if ended.returncode == 0 and done:
         print(f"{name}: {int(done[1]):,} inputs reached {done[2]} edges, and nothing broke", flush=True)
@@ -55,11 +60,12 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(TARGETS)}; else all")
     parser.add_argument("--seconds", type=int, default=60, help="for each target")
+    parser.add_argument("--inputs", type=int, default=-1, help="stop each target after this many")
     parser.add_argument("--seed", type=int, default=0, help="0, the default, is a new one each time")
     options = parser.parse_intermixed_args()
     if unknown := [name for name in options.names if name not in TARGETS]:
         parser.error(f"there is no target {unknown[0]}; choose from {', '.join(TARGETS)}")
-    broken = [name for name in options.names or TARGETS if not survives(name, options.seconds, options.seed)]
+    broken = [name for name in options.names or TARGETS if not survives(name, options)]
     return 1 if broken else 0
 
 
