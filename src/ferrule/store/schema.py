@@ -44,9 +44,10 @@ def run_migrations(connection: Connection) -> None:
 
 
 def upgrade(path: Path) -> None:
-    # A restored copy has no write-ahead log, and without one any reader would make a commit fail.
-    if is_current(_revision_of(path), path) and _has_log(path):
-        return
+    with closing(sqlite3.connect(path, timeout=10)) as connection:
+        # A restored copy has no write-ahead log, and without one any reader would make a commit fail.
+        if is_current(_revision_of(connection), path) and _has_log(connection):
+            return
 
     from filelock import FileLock
 
@@ -54,16 +55,14 @@ def upgrade(path: Path) -> None:
         _migrate(path)
 
 
-def _revision_of(path: Path) -> str | None:
-    with closing(sqlite3.connect(path, timeout=10)) as connection:
-        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall():
-            return None
-        return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
+def _revision_of(connection: sqlite3.Connection) -> str | None:
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall():
+        return None
+    return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
 
 
-def _has_log(path: Path) -> bool:
-    with closing(sqlite3.connect(path, timeout=10)) as connection:
-        return bool(connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal")
+def _has_log(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal")
 
 
 def _migrate(path: Path) -> None:
