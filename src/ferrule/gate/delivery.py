@@ -46,6 +46,11 @@ class Delivery:
         if self.sent is not None:
             await self.end(sent=self.sent)
 
+    def pass_to(self, other: Delivery) -> None:
+        """The results that it holds go in that reply instead."""
+        other.keys += self.keys
+        self.keys = []
+
     async def end(self, *, sent: bool) -> None:
         keys, self.keys, self.sent = self.keys, [], sent
         if keys:

@@ -59,8 +59,7 @@ async def _detach(request: Request, work: Work) -> Json:
                 await wait(ended, request.moved)
             if job.done():
                 if reply:
-                    reply.keys += delivery.keys
-                    delivery.keys = []
+                    delivery.pass_to(reply)
                 await delivery.end(sent=True)
                 return job.result()
         state = await keeper.publish()
