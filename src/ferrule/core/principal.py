@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias
 
 from ferrule.core.errors import InvalidCall
+from ferrule.core.texts import NOT_TEXT
 
 DEFAULT_TENANT = "default"
 GRANTS = ("connectors:licensed", "connectors:ext")
 """Scopes that open more to a token than `tools` does."""
 
 Mode: TypeAlias = Literal["tools", "code"]
-
-_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,7 +44,7 @@ class Principal:
     def stored(self) -> dict[str, object]:
         """What a run keeps of its caller, so that it is resumed with no more rights than it began with."""
         for text in (self.companion, self.session, self.run, *self.chain, *sum(self.patterns, ())):
-            if _NOT_TEXT.search(text):  # PostgreSQL could read no caller's record that is stored beside it
+            if NOT_TEXT.search(text):  # PostgreSQL could read no caller's record that is stored beside it
                 raise InvalidCall(f"a caller's names and patterns must be plain text, got {text!a:.60}")
         narrowed = {name: getattr(self, name) for name in ("token", "patterns", "chain", "run")}
         narrowed["grants"] = sorted(self.scopes.intersection(GRANTS))

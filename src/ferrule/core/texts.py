@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import re
 import stat
 from pathlib import Path
 
 from ferrule.core.errors import ConfigError
+
+NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+"""NUL and lone surrogates, which a `str` can hold and PostgreSQL cannot."""
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -6,6 +6,8 @@ import functools
 import re
 import unicodedata
 
+from ferrule.core.texts import NOT_TEXT
+
 MAX_WORD_CHARS = 100
 
 # Scripts that put no spaces between words: Thai, kana, Han and Hangul.
@@ -16,7 +18,6 @@ _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # Latin, Hebrew and Arabic accents, and the soft hyphen.
 _ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\u00ad]")
 _CONTRACTION = re.compile(r"(?<=\w)['\u2019](?:s|t|m|d|ll|re|ve)\b")
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Letters that Unicode does not take apart into a base and an accent.
 _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
 _FILLERS = frozenset(
@@ -56,7 +57,7 @@ def without_fillers(text: str) -> str:
 
 def storable(text: str) -> str:
     """With U+FFFD for NUL and for half a surrogate pair, which databases and tokenizers refuse."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return NOT_TEXT.sub("\ufffd", text)
 
 
 @functools.lru_cache(maxsize=32768)

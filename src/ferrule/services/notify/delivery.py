@@ -11,6 +11,7 @@ from typing import Any
 from ferrule.core.errors import Denied, InvalidCall
 from ferrule.core.extras import require
 from ferrule.core.secrets import scrub
+from ferrule.core.texts import NOT_TEXT
 from ferrule.services.base import NotSetUp
 from ferrule.services.notify.evidence import gathered
 
@@ -23,7 +24,6 @@ _RECIPIENT = re.compile(r"(?!.*\.\.)[\w#@+!-][\w@+.:=-]*")
 _ADDRESS = re.compile(r"[\w+=-][\w+.=-]*@[\w-]+(\.[\w-]+)*", re.ASCII)
 _MAIL = ("mailto", "mailtos")
 _WEBHOOKS = ("json", "jsons", "form", "forms", "xml", "xmls")
-_NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ def deliver(channel: str, url: str, message: Message, allowed: Sequence[str] | N
     require("notify", "the notify service")
     import apprise
 
-    if not message.body.strip() or _NOT_TEXT.search(message.title + message.body):
+    if not message.body.strip() or NOT_TEXT.search(message.title + message.body):
         raise InvalidCall("notify.send: message must be text, and not blank")
     with gathered() as evidence:
         if not (parts := apprise.plugins.url_to_dict(url.strip())):  # type: ignore[no-untyped-call]
